@@ -6,13 +6,13 @@ use anyhow::Result;
 use belay_compat::Selector;
 use serde_json::{Value, json};
 
-use crate::carvel::incumbent::Incumbent;
+use crate::carvel::kapp_controller::KappController;
 use crate::runtime::Controller;
 use crate::{Config, carvel, catalog, native, packaging};
 
 /// What `operator install` and `operator run` must agree on.
 #[derive(Clone, Default)]
-pub struct Remit {
+pub struct OperatorScope {
     pub carvel: bool,
     pub giantswarm: bool,
     /// Empty for all.
@@ -37,12 +37,15 @@ pub struct Family {
     pub controllers: Vec<Arc<dyn Controller>>,
 }
 
-impl Remit {
+impl OperatorScope {
     pub(crate) fn families(&self) -> Vec<Family> {
         let mut families = vec![native::family()];
         if self.carvel {
-            let incumbent = Incumbent::default();
-            families.extend([carvel::family(&incumbent), packaging::family(&incumbent)]);
+            let kapp_controller = KappController::default();
+            families.extend([
+                carvel::family(&kapp_controller),
+                packaging::family(&kapp_controller),
+            ]);
         }
         if self.giantswarm {
             families.push(catalog::family(&self.config.giantswarm));

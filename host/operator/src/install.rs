@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::family::rule;
 use crate::kind::Kind;
-use crate::{Remit, carvel, native, packaging};
+use crate::{OperatorScope, carvel, native, packaging};
 
 /// Of the app, and of most of its objects.
 pub const NAME: &str = "belay-operator";
@@ -38,7 +38,7 @@ const PORT: u16 = 8080;
 const MIB_BESIDE_RUNS: usize = 768;
 
 pub struct Installation {
-    pub remit: Remit,
+    pub scope: OperatorScope,
     pub namespace: String,
     /// Without one, only the CRDs. No default is safe: a node would pull it from a public registry.
     pub image: Option<String>,
@@ -86,11 +86,11 @@ fn roles_for_users(prefix: &str, definitions: &[Object]) -> [Object; 2] {
 impl Installation {
     /// The Namespace comes first, unless there are only CRDs.
     pub fn manifests(&self) -> Result<Vec<Object>> {
-        self.remit.check()?;
+        self.scope.check()?;
         belay_cluster::records::App::new(NAME, &self.namespace)?;
         let (mut definitions, mut rules, mut cluster_rules) = (Vec::new(), Vec::new(), Vec::new());
         let mut shared = None;
-        for family in self.remit.families() {
+        for family in self.scope.families() {
             shared = shared.or(family.shared);
             definitions.extend(family.definitions.into_iter().map(Object));
             rules.extend(family.rules);
@@ -121,8 +121,8 @@ impl Installation {
             "list watch create patch delete",
         );
         all.extend(self.grant("Role", NAME, vec![leases], std::slice::from_ref(own)));
-        all.extend(self.grant("ClusterRole", &role, rules, &self.remit.namespaces));
-        if let Some((namespaces, rules)) = shared.filter(|_| !self.remit.namespaces.is_empty()) {
+        all.extend(self.grant("ClusterRole", &role, rules, &self.scope.namespaces));
+        if let Some((namespaces, rules)) = shared.filter(|_| !self.scope.namespaces.is_empty()) {
             all.extend(self.grant("ClusterRole", &format!("{role}.shared"), rules, &namespaces));
         }
         if !cluster_rules.is_empty() {
@@ -134,7 +134,7 @@ impl Installation {
             ));
         }
         let config = self
-            .remit
+            .scope
             .config
             .source
             .clone()
@@ -197,11 +197,11 @@ impl Installation {
         ]
         .map(String::from);
         let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "timeoutSeconds": 5});
-        let limit = (self.remit.config.memory_budget() >> 20) + MIB_BESIDE_RUNS;
+        let limit = (self.scope.config.memory_budget() >> 20) + MIB_BESIDE_RUNS;
         let container = json!({
             "name": "operator",
             "image": image,
-            "args": Value::from_iter(fixed.into_iter().chain(self.remit.arguments())),
+            "args": Value::from_iter(fixed.into_iter().chain(self.scope.arguments())),
             "env": [{"name": "BELAY_CACHE_DIR", "value": "/var/cache/belay/own"}],
             "ports": [{"name": "http", "containerPort": PORT}],
             "livenessProbe": probe("/healthz"),
@@ -296,7 +296,7 @@ impl Installation {
             ..Recipe::default()
         };
         // This also refuses a configuration that the operator could not start with.
-        let sources = Sources::for_tenants(self.remit.config.sources(), plugins)?;
+        let sources = Sources::for_tenants(self.scope.config.sources(), plugins)?;
         let resolved = sources
             .resolve(&recipe, &Owner::default(), Arc::new(Nothing))
             .await?;

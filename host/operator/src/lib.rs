@@ -1,6 +1,6 @@
 //! Runs the pipeline for the App resources of a cluster.
 //!
-//! The `runtime` gives each object of a served kind its turns: on a change, on a change to what
+//! The `runtime` reconciles each object of a served kind: on a change, on a change to what
 //! it has read, and on time. `app` is the one reconciler of Apps, and `native` and `carvel` are
 //! the thin adapters through which it sees their kinds. A `family` says what a flag adds.
 //! `packaging` makes Apps of Carvel's packages, and `catalog` adapts Giant Swarm's Apps.
@@ -29,11 +29,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub use app_file::AppFile;
 pub use config::Config;
-pub use family::Remit;
+pub use family::OperatorScope;
 pub use kind::Kind;
-pub use runtime::{Setting, run};
+pub use runtime::{RunOptions, run};
 
-/// A panic in one object's turn must not stop the others'.
+/// A panic in one object's reconcile must not stop the others'.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

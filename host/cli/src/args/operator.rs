@@ -15,7 +15,7 @@ pub enum Operator {
     /// Reconcile Apps until stopped
     Run {
         #[command(flatten)]
-        remit: Remit,
+        scope: OperatorScope,
         /// Serve /metrics, /healthz and /readyz at HOST:PORT or :PORT
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<String>,
@@ -23,7 +23,7 @@ pub enum Operator {
 }
 
 #[derive(Args)]
-pub struct Remit {
+pub struct OperatorScope {
     /// Also serve kapp-controller's resources
     #[arg(long)]
     pub carvel: bool,
@@ -44,7 +44,7 @@ pub struct Remit {
 #[derive(Args)]
 pub struct InstallOperator {
     #[command(flatten)]
-    pub remit: Remit,
+    pub scope: OperatorScope,
     /// Install only the CRDs, for an operator that runs elsewhere
     #[arg(long, conflicts_with_all = ["image", "image_pull_secrets", "replicas"])]
     pub crds_only: bool,

@@ -4,17 +4,17 @@ use anyhow::Result;
 use belay_cluster::records::App;
 use belay_manifest::to_yaml;
 use belay_operator::install::{self, Installation};
-use belay_operator::{Config, Remit, Setting};
+use belay_operator::{Config, OperatorScope, RunOptions};
 use belay_pipeline::Logs;
 
 use super::run::{Exit, Run};
 use crate::args::{self, Filters, InstallOperator, Permits};
 use crate::{Session, show};
 
-impl args::Remit {
-    fn read(self) -> Result<Remit> {
+impl args::OperatorScope {
+    fn read(self) -> Result<OperatorScope> {
         let config = self.config.as_deref().map(Config::read).transpose()?;
-        Ok(Remit {
+        Ok(OperatorScope {
             carvel: self.carvel,
             giantswarm: self.giantswarm,
             namespaces: self.namespaces,
@@ -27,15 +27,15 @@ impl args::Remit {
 pub async fn run(command: args::Operator, session: &Session) -> Result<Exit> {
     match command {
         args::Operator::Install(args) => install(*args, session).await,
-        args::Operator::Run { remit, listen } => {
-            let setting = Setting {
+        args::Operator::Run { scope, listen } => {
+            let options = RunOptions {
                 access: session.access(),
                 namespace: session.given_namespace().map(Into::into),
                 host_name: whoami::hostname().unwrap_or_else(|_| "operator".into()),
                 listen,
                 plugin_dirs: session.given_plugin_dirs().into(),
             };
-            belay_operator::run(remit.read()?, setting, session.cancel()).await?;
+            belay_operator::run(scope.read()?, options, session.cancel()).await?;
             Ok(Exit::Success)
         }
     }
@@ -43,7 +43,7 @@ pub async fn run(command: args::Operator, session: &Session) -> Result<Exit> {
 
 async fn install(args: InstallOperator, session: &Session) -> Result<Exit> {
     let installation = Installation {
-        remit: args.remit.read()?,
+        scope: args.scope.read()?,
         namespace: session
             .given_namespace()
             .unwrap_or(install::NAMESPACE)

@@ -10,12 +10,12 @@ use serde_json::Value;
 
 use super::{App, Destination, Failure, Report};
 use crate::kind::Kind;
-use crate::runtime::{Runtime, Turn};
+use crate::runtime::{ReconcileContext, Runtime};
 
 /// Serve one with [`super::Reconciler::serving`].
 ///
-/// What it reads through the [`Turn`] is followed, so a change to that starts a run. It fails with
-/// a [`super::Rejection`] where it has a word of its own for the reason.
+/// What it reads through the [`ReconcileContext`] is followed, so a change to that starts a run. It
+/// fails with a [`super::Rejection`] where it has a word of its own for the reason.
 pub trait Adapter: Send + Sync {
     fn kind(&self) -> Kind;
 
@@ -41,18 +41,26 @@ pub trait Adapter: Send + Sync {
     fn steering(&self, object: &Object) -> Steering;
 
     /// Whether the App need not wait for one of [`Steering::depends_on`], however that stands.
-    fn waives<'a>(&'a self, _turn: &'a Turn, _dependency: &'a str) -> BoxFuture<'a, Result<bool>> {
+    fn waives<'a>(
+        &'a self,
+        _ctx: &'a ReconcileContext,
+        _dependency: &'a str,
+    ) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async { Ok(false) })
     }
 
     /// What deleting needs too, so it should ask for no more than it must.
-    fn destination<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Destination>>;
+    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>>;
 
     /// Also called during a long deploy, to see whether there is something newer.
-    fn app<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<App>>;
+    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>>;
 
     /// Runs before each deploy. `cluster` is the target, with the App's own rights.
-    fn prepare<'a>(&'a self, _turn: &'a Turn, _cluster: &'a Cluster) -> BoxFuture<'a, Result<()>> {
+    fn prepare<'a>(
+        &'a self,
+        _ctx: &'a ReconcileContext,
+        _cluster: &'a Cluster,
+    ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async { Ok(()) })
     }
 

@@ -22,16 +22,16 @@ impl Run<'_> {
         &self,
         revisions: Option<&[String]>,
     ) -> Result<Option<Obstacles>> {
-        let (turn, kind) = (self.turn, self.adapter.kind());
-        let (namespace, own) = (turn.object.namespace(), turn.object.name());
-        let known = |name: &str| turn.runtime.known(kind, namespace, name);
+        let (ctx, kind) = (self.ctx, self.adapter.kind());
+        let (namespace, own) = (ctx.object.namespace(), ctx.object.name());
+        let known = |name: &str| ctx.runtime.known(kind, namespace, name);
         let needs = |name: &str| {
             let steering = known(name).map(|it| self.adapter.steering(&it));
             steering.unwrap_or_default().depends_on
         };
         let mut needed = Vec::new();
         for name in &self.steering.depends_on {
-            if !self.adapter.waives(turn, name).await? {
+            if !self.adapter.waives(ctx, name).await? {
                 needed.push(name.clone());
             }
         }
@@ -47,7 +47,7 @@ impl Run<'_> {
             });
         }
         // An App in between that a commit leaves alone is ready at once, and holds nothing back.
-        let shares = |it: &Object| shared_sources::any(&turn.object, it);
+        let shares = |it: &Object| shared_sources::any(&ctx.object, it);
         let mut further = all_behind(&needed, needs);
         further.retain(|name| revisions.is_some() && known(name).is_some_and(|it| shares(&it)));
         needed.extend(further);
@@ -63,10 +63,10 @@ impl Run<'_> {
                 return Some((format!("`{name}` is not ready"), false));
             }
             let theirs = recalled.source.as_deref();
-            match shared_sources::lacking(&turn.object, revisions?, &it, theirs) {
+            match shared_sources::lacking(&ctx.object, revisions?, &it, theirs) {
                 Some(revision) => Some((format!("`{name}` has not deployed {revision}"), true)),
                 // As when a Secret that both read has changed, and its status does not tell yet.
-                None => (turn.runtime.is_changing(kind, namespace, name))
+                None => (ctx.runtime.is_changing(kind, namespace, name))
                     .then(|| (format!("`{name}` is not ready"), true)),
             }
         };
@@ -74,14 +74,14 @@ impl Run<'_> {
             return Ok(None);
         }
         for name in &needed {
-            turn.follow(kind, namespace, Some(name)).await?;
+            ctx.follow(kind, namespace, Some(name)).await?;
         }
         // Looked at again, now that no change can be missed.
         let (mut lines, mut is_any_passing) = (Vec::new(), false);
         for name in &needed {
             if let Some((line, is_passing)) = obstacle(name) {
                 if is_passing {
-                    turn.runtime.hasten(kind, namespace, name);
+                    ctx.runtime.enqueue_if_idle(kind, namespace, name);
                 }
                 is_any_passing |= is_passing;
                 lines.push(line);

@@ -25,10 +25,10 @@ use crate::runtime::{Cause, with_finalizers};
 
 impl Run<'_> {
     pub(super) async fn deploy(&mut self) -> Result<Ended> {
-        let (turn, adapter, writing) = (self.turn, self.adapter, self.writing.clone());
-        let cancel = turn.cancel.child_token();
+        let (ctx, adapter, writing) = (self.ctx, self.adapter, self.writing.clone());
+        let cancel = ctx.cancel.child_token();
         let called_off = async {
-            cancel.run_until_cancelled(sources_changed(turn)).await;
+            cancel.run_until_cancelled(sources_changed(ctx)).await;
             drop(writing.lock().await);
         };
         let prepared = tokio::select! {
@@ -43,8 +43,8 @@ impl Run<'_> {
             Err(ended) => return Ok(ended),
         };
         let look_out = async {
-            Box::pin(overtaken(&**adapter, turn, &job)).await;
-            turn.tracked.nudge(Cause::Change);
+            Box::pin(overtaken(&**adapter, ctx, &job)).await;
+            ctx.tracked.enqueue(Cause::Change);
             cancel.cancel();
             std::future::pending::<std::convert::Infallible>().await
         };
@@ -53,7 +53,7 @@ impl Run<'_> {
             ended = Box::pin(self.carry_out(&job, &cancel)) => ended,
             never = look_out => match never {},
         };
-        turn.runtime.metrics.step_took("deploy", started.elapsed());
+        ctx.runtime.metrics.step_took("deploy", started.elapsed());
         match ended {
             Err(_) if cancel.is_cancelled() => Ok(Ended::Interrupted),
             ended => ended,
@@ -101,11 +101,11 @@ impl Run<'_> {
         })
     }
 
-    /// Has a change to the objects, from the state that a run has left, bring another turn.
+    /// Has a change to the objects, from the state that a run has left, bring another reconcile.
     pub(super) fn guard(&mut self, summary: &Summary) {
-        let (memory, turn) = (&mut *self.memory, self.turn);
+        let (memory, ctx) = (&mut *self.memory, self.ctx);
         if let Some(connection) = &memory.connection {
-            (turn.runtime.drift).guard(&mut memory.guard, &turn.tracked, connection, summary);
+            (ctx.runtime.drift).guard(&mut memory.guard, &ctx.tracked, connection, summary);
         }
     }
 
@@ -177,23 +177,23 @@ impl Run<'_> {
 
     /// Before the first write, gives the resource its finalizers and notes where the objects go.
     fn review(&self, job: &Job) -> Review {
-        let (turn, progress) = (self.turn.clone(), self.progress.clone());
+        let (ctx, progress) = (self.ctx.clone(), self.progress.clone());
         let (store, identity) = (job.deployer.store.clone(), job.identity.clone());
         let (finalizers, who) = (
-            self.adapter.finalizers(&turn.object),
+            self.adapter.finalizers(&ctx.object),
             job.app.options.run.who.clone(),
         );
         let runtime = tokio::runtime::Handle::current();
         Arc::new(move |plan: &Plan| {
             // Whatever was refused memory may have been passed over, and be missing from the plan.
-            if let Some(refusal) = turn.account.refusal() {
+            if let Some(refusal) = ctx.account.refusal() {
                 return Err(refusal.into());
             }
             let footprint = Footprint::of(plan, format!("{APP_LABEL}={}", store.app.label()));
             let mut namespaces = footprint.namespaces.clone();
             namespaces.insert(store.app.namespace.clone());
             let namespaces = Vec::from_iter(namespaces).join(",");
-            let home = Home::new(&turn.object, &identity, &store, &plan.baseline().vault);
+            let home = Home::new(&ctx.object, &identity, &store, &plan.baseline().vault);
             let home = json!(home).to_string();
             progress.say(&format!("plan: {}", plan.summary()));
             for line in plan.data().iter().map(data_line) {
@@ -210,7 +210,7 @@ impl Run<'_> {
                 progress.make_news();
                 progress.edit(|report| report.message = "repairing".into());
             }
-            runtime.block_on(turn.edit_metadata(|object: &Object| {
+            runtime.block_on(ctx.edit_metadata(|object: &Object| {
                 let notes = [(NAMESPACES, Some(&*namespaces)), (HOME, Some(&*home))];
                 let mut edit = marks::annotate(object, &notes);
                 if let Some(all) = with_finalizers(object, &finalizers) {

@@ -1,4 +1,4 @@
-//! Gives an App a turn when one of its objects changes.
+//! Enqueues an App when one of its objects changes.
 //!
 //! Apps with the same identity share one watch for each namespace and kind, of metadata only.
 //! A watch outlives its user's rights, so what it sees only ever starts a run.
@@ -79,7 +79,7 @@ impl Collection {
                     tracing::warn!(%error, "cannot watch for drift");
                     self.guarded
                         .values()
-                        .for_each(|it| it.0.nudge(Cause::Drift));
+                        .for_each(|it| it.0.enqueue(Cause::Drift));
                 }
             }
         }
@@ -100,7 +100,7 @@ impl Collection {
 
     fn compare(&self, name: &str) {
         if let Some((app, _)) = self.guarded.get(name).filter(|_| self.has_moved(name)) {
-            app.nudge(Cause::Drift);
+            app.enqueue(Cause::Drift);
         }
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::marks::{HOME, NAMESPACES};
 use super::{Destination, Identity, Rejection};
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 /// Where an App's records were when it last ran. Whoever may edit the App can write this, so it
 /// can name no identity that the spec could not.
@@ -62,10 +62,14 @@ impl Home {
     }
 
     /// A way there, by `present` identity or the one before.
-    pub async fn reach(&self, present: &Destination, turn: &Turn) -> Option<(Destination, Store)> {
+    pub async fn reach(
+        &self,
+        present: &Destination,
+        ctx: &ReconcileContext,
+    ) -> Option<(Destination, Store)> {
         let app = records::App::new(&self.record, &self.namespace).ok()?;
         for identity in [&present.identity].into_iter().chain(&self.identity) {
-            let Ok(connection) = turn.runtime.identities.connect(identity, turn).await else {
+            let Ok(connection) = ctx.runtime.identities.connect(identity, ctx).await else {
                 continue;
             };
             let store = Store {
@@ -103,14 +107,14 @@ impl Home {
 
 /// Fails if `store` is not where the App was deployed, unless nothing is left there.
 pub async fn ensure_at_home(
-    turn: &Turn,
+    ctx: &ReconcileContext,
     destination: &Destination,
     store: &Store,
     has_deployed: bool,
 ) -> Result<()> {
-    let Some(home) = Home::of(&turn.object) else {
+    let Some(home) = Home::of(&ctx.object) else {
         // The first release noted no home, but it left records wherever it deployed.
-        let was_served = has_deployed && turn.object.annotation(NAMESPACES).is_some();
+        let was_served = has_deployed && ctx.object.annotation(NAMESPACES).is_some();
         if was_served && !store.head().await?.exists() {
             bail!(moved("somewhere else, or its records were deleted"));
         }
@@ -123,7 +127,7 @@ pub async fn ensure_at_home(
             return Ok(());
         }
     }
-    if let Some((_, before)) = home.reach(destination, turn).await
+    if let Some((_, before)) = home.reach(destination, ctx).await
         && before.head().await.is_ok_and(|head| !head.exists())
     {
         return Ok(());

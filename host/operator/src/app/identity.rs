@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::kind::Kind;
 use crate::lock;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 const TOKEN_LIFE: Duration = Duration::from_hours(2);
 
@@ -76,7 +76,11 @@ impl Identities {
     }
 
     /// Follows a kubeconfig's Secret.
-    pub async fn connect(&self, identity: &Identity, turn: &Turn) -> Result<Arc<Connection>> {
+    pub async fn connect(
+        &self,
+        identity: &Identity,
+        ctx: &ReconcileContext,
+    ) -> Result<Arc<Connection>> {
         match identity {
             Identity::ServiceAccount { namespace, name } => {
                 let connection = self.shared((identity.clone(), String::new()), || {
@@ -102,7 +106,7 @@ impl Identities {
                 keys,
                 context,
             } => {
-                let object = turn.read(Kind::SECRET, namespace, secret).await?;
+                let object = ctx.read(Kind::SECRET, namespace, secret).await?;
                 let name = format!("the kubeconfig Secret `{secret}`");
                 let object = object.with_context(|| format!("{name} does not exist"))?;
                 let content = Content::of(&object)?;

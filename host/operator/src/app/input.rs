@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{App, marks};
 use crate::kind::Kind;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 /// The fields of a spec that say when to deploy, and not what.
 const STEERING: [&str; 5] = [
@@ -28,23 +28,29 @@ const BOOKKEEPING: [&str; 3] = ["historyMax", "keepData", "rollbackOnFailure"];
 const KAPP_BOOKKEEPING: &str = "--app-changes-max-to-keep";
 
 /// An App's references can only be in its own namespace.
-impl References for Turn {
+impl References for ReconcileContext {
     fn read<'a>(&'a self, reference: &'a Reference) -> BoxFuture<'a, Result<Option<Content>>> {
         let kind = match reference.kind {
             ReferenceKind::Secret => Kind::SECRET,
             ReferenceKind::ConfigMap => Kind::CONFIG_MAP,
         };
         Box::pin(async move {
-            let found = Turn::read(self, kind, self.object.namespace(), &reference.name).await?;
+            let found =
+                ReconcileContext::read(self, kind, self.object.namespace(), &reference.name)
+                    .await?;
             found.as_deref().map(Content::of).transpose()
         })
     }
 }
 
 /// The sources' revisions, and a digest that stands for them and for the spec of `object`.
-pub async fn resolve(turn: &Arc<Turn>, object: &Object, app: &App) -> Result<(Resolved, String)> {
-    let (sources, owner) = (&turn.runtime.sources, owner(&turn.latest(), app));
-    let resolved = sources.resolve(&app.recipe, &owner, turn.clone()).await?;
+pub async fn resolve(
+    ctx: &Arc<ReconcileContext>,
+    object: &Object,
+    app: &App,
+) -> Result<(Resolved, String)> {
+    let (sources, owner) = (&ctx.runtime.sources, owner(&ctx.latest(), app));
+    let resolved = sources.resolve(&app.recipe, &owner, ctx.clone()).await?;
     let input = given(&resolved.fingerprint, object);
     Ok((resolved, input))
 }

@@ -1,4 +1,4 @@
-//! Works out what an App's turn is to deploy, if anything.
+//! Works out what an App's reconcile is to deploy, if anything.
 
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -43,22 +43,22 @@ fn has_remote_input(recipe: &Recipe) -> bool {
 }
 
 impl Run<'_> {
-    /// The job, or how the turn ends without one.
+    /// The job, or how the reconcile ends without one.
     pub(super) async fn prepare(
         &mut self,
         cancel: &CancellationToken,
     ) -> Result<Result<Job, Ended>> {
-        let (turn, adapter, progress) = (self.turn, self.adapter, self.progress);
-        let mut app = self.keeping_up(adapter.app(turn)).await?;
+        let (ctx, adapter, progress) = (self.ctx, self.adapter, self.progress);
+        let mut app = self.keeping_up(adapter.app(ctx)).await?;
         progress.edit(|report| report.facts = app.facts.clone());
-        let destination = adapter.destination(turn).await?;
+        let destination = adapter.destination(ctx).await?;
         (self.sync_period, self.polls) = (app.sync_period, has_remote_input(&app.recipe));
         self.options = Some(app.options.clone());
 
         // What it depends on may be what makes its ServiceAccount or its Secrets.
         let is_up = self.recalled.is_ready
             || progress.standing_failure().is_some()
-            || Hold::of(&turn.object).is_some()
+            || Hold::of(&ctx.object).is_some()
             || matches!(self.request, Some(Request::Rollback(_)));
         if !is_up && let Some(obstacles) = self.obstacles(None).await? {
             return Ok(Err(Ended::Blocked(obstacles)));
@@ -92,7 +92,7 @@ impl Run<'_> {
         };
         self.reason = "DeployFailed";
         progress.edit(|report| report.deploy = StepReport::begun());
-        adapter.prepare(turn, &deployer.store.cluster).await?;
+        adapter.prepare(ctx, &deployer.store.cluster).await?;
         let engine = &mut app.options.planning.engine;
         engine.is_upkeep = self.request.is_none();
         // To name the fields of a repair.
@@ -115,18 +115,18 @@ impl Run<'_> {
         deployer: &Deployer,
         hold: &mut Option<Hold>,
     ) -> Result<Found> {
-        let (turn, progress, store) = (self.turn, self.progress, &deployer.store);
+        let (ctx, progress, store) = (self.ctx, self.progress, &deployer.store);
         self.reason = "FetchFailed";
         let started = Instant::now();
         progress.edit(|report| report.fetch = StepReport::begun());
-        let resolving = input::resolve(turn, &turn.object, app);
+        let resolving = input::resolve(ctx, &ctx.object, app);
         let (resolved, input) = self.keeping_up(resolving).await?;
         let is_known = self.memory.input.as_ref() == Some(&input);
         if is_known && self.is_at_rest(&store.cluster).await {
             return Ok(Found::Nothing(Ended::Unchanged));
         }
         if let Some(hold) = hold.as_mut().filter(|it| it.input == input) {
-            hold.settings = Some(hold.remedies(&turn.object));
+            hold.settings = Some(hold.remedies(&ctx.object));
             self.has_fetched(&resolved, started);
             return Ok(Found::Input(input, Wanted::Revision(Some(hold.copy))));
         }
@@ -146,7 +146,7 @@ impl Run<'_> {
             let imprint = deployer.imprint(&renderer, &app.options.planning).await?;
             if is_asked || rollback::is_against(held, &imprint, store).await? {
                 held.renders = rollback::sealed(&imprint, store).await?;
-                held.settings = Some(held.remedies(&turn.object));
+                held.settings = Some(held.remedies(&ctx.object));
                 held.input.clone_from(&input);
                 progress.edit(|report| report.template = None);
                 return Ok(Found::Input(input, Wanted::Revision(Some(held.copy))));
@@ -164,7 +164,7 @@ impl Run<'_> {
     }
 
     fn has_fetched(&self, resolved: &Resolved, started: Instant) {
-        (self.turn.runtime.metrics).step_took("fetch", started.elapsed());
+        (self.ctx.runtime.metrics).step_took("fetch", started.elapsed());
         self.progress.edit(|report| {
             report.source = Some(resolved.revisions.join(", "));
             (report.fetch.iter_mut()).for_each(|step| step.finished = Some(Timestamp::now()));
@@ -173,8 +173,8 @@ impl Run<'_> {
 
     /// Whether the objects are known to be as the last run left them.
     pub(super) async fn is_at_rest(&self, cluster: &Cluster) -> bool {
-        let (causes, guard) = (self.turn.causes, self.memory.guard.as_ref());
-        let is_sure = self.memory.is_settled && !causes.change && !causes.doubt;
+        let (causes, guard) = (self.ctx.causes, self.memory.guard.as_ref());
+        let is_sure = self.memory.is_settled && !causes.change && !causes.resync;
         match guard.filter(|guard| is_sure && !guard.is_blind()) {
             Some(guard) if causes.drift || guard.has_moved() => guard.is_false_alarm(cluster).await,
             guard => guard.is_some(),
@@ -187,8 +187,8 @@ impl Run<'_> {
         destination: &Destination,
         options: &mut Options,
     ) -> Result<Store> {
-        let (turn, runtime) = (self.turn, &self.turn.runtime);
-        let connection = (runtime.identities.connect(&destination.identity, turn)).await?;
+        let (ctx, runtime) = (self.ctx, &self.ctx.runtime);
+        let connection = (runtime.identities.connect(&destination.identity, ctx)).await?;
         let cluster = self.memory.connection.insert(connection).cluster();
         let namespace = (destination.namespace.as_deref()).unwrap_or(cluster.default_namespace());
         let app = records::App::new(&destination.record, namespace)?;
@@ -197,21 +197,21 @@ impl Run<'_> {
             placement.default_namespace = namespace.into();
         }
         options.lock.who.clone_from(&runtime.who);
-        options.run.who = match marks::asker(&turn.object).filter(|_| self.request.is_some()) {
+        options.run.who = match marks::asker(&ctx.object).filter(|_| self.request.is_some()) {
             Some(asker) => format!("{asker} through {}", runtime.who),
             None => runtime.who.clone(),
         };
         options.planning.engine.webhook_patience = options.run.apply.timeout;
         options.run.resource = Some(records::AppResource {
             group: self.adapter.kind().group.into(),
-            namespace: turn.object.namespace().into(),
-            name: turn.object.name().into(),
+            namespace: ctx.object.namespace().into(),
+            name: ctx.object.name().into(),
             is_remote: matches!(destination.identity, Identity::Kubeconfig { .. }),
         });
-        heed_data_annotations(&turn.object, options);
+        heed_data_annotations(&ctx.object, options);
         let store = Store { cluster, app };
         if self.request != Some(Request::LeaveBehind) {
-            home::ensure_at_home(turn, destination, &store, self.recalled.has_deployed).await?;
+            home::ensure_at_home(ctx, destination, &store, self.recalled.has_deployed).await?;
         }
         Ok(store)
     }
@@ -222,11 +222,11 @@ impl Run<'_> {
         store: Store,
         cancel: &CancellationToken,
     ) -> (Deployer, Arc<Mutex<Option<Imprint>>>) {
-        let runtime = &self.turn.runtime;
+        let runtime = &self.ctx.runtime;
         let (plugins, events) = (runtime.sources.plugins().clone(), self.progress.events());
         let mut deployer = Deployer::new(store.cluster, store.app, plugins, events, cancel.clone());
-        let turn = self.turn.clone();
-        deployer.on_locked = Arc::new(move || turn.step_aside());
+        let ctx = self.ctx.clone();
+        deployer.on_locked = Arc::new(move || ctx.release_slot());
         let (progress, metrics) = (self.progress.clone(), runtime.metrics.clone());
         let rendered = Arc::<Mutex<_>>::default();
         let shared = rendered.clone();

@@ -5,7 +5,7 @@ use belay_pipeline::Imprint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 /// A [`Request`], then perhaps a space and any text that tells one from another, which may end in
 /// ` by WHO`. The operator removes it once the run that it asked for has ended.
@@ -79,7 +79,7 @@ impl Refused {
 /// Keeps an app on an earlier revision for as long as it renders the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
-    /// The last input that was found to render so. It spares the next turn a render.
+    /// The last input that was found to render so. It spares the next reconcile a render.
     pub input: String,
     /// Without it, the revision that was rolled back from stands for the render.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -138,21 +138,21 @@ pub fn annotate(object: &Object, wanted: &[(&str, Option<&str>)]) -> Option<Valu
     is_needed.then(|| json!({"annotations": Value::from_iter(wanted.iter().copied())}))
 }
 
-/// Removes the request that the turn began with, unless a newer one has taken its place.
-pub async fn answer(turn: &Turn) -> anyhow::Result<()> {
-    answer_with(turn, None).await
+/// Removes the request that the reconcile began with, unless a newer one has taken its place.
+pub async fn answer(ctx: &ReconcileContext) -> anyhow::Result<()> {
+    answer_with(ctx, None).await
 }
 
 /// Likewise, and a `refusal` says why it was not met.
-pub async fn answer_with(turn: &Turn, refusal: Option<&str>) -> anyhow::Result<()> {
-    let Some(request) = turn.object.annotation(REQUEST) else {
+pub async fn answer_with(ctx: &ReconcileContext, refusal: Option<&str>) -> anyhow::Result<()> {
+    let Some(request) = ctx.object.annotation(REQUEST) else {
         return Ok(());
     };
     let refused = refusal.map(|cause| {
         let (request, cause) = (request.into(), cause.into());
         json!(Refused { request, cause }).to_string()
     });
-    turn.edit_metadata(|it| {
+    ctx.edit_metadata(|it| {
         let edit = annotate(it, &[(REQUEST, None), (REFUSED, refused.as_deref())]);
         edit.filter(|_| it.annotation(REQUEST) == Some(request))
     })

@@ -1,4 +1,4 @@
-//! Turns the end of an App's turn into status, Events, metrics and the time of the next.
+//! Turns the end of an App's reconcile into status, Events, metrics and the time of the next.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::marks::{self, Hold};
 use super::reconcile::Run;
 use super::troubles::is_same_cause;
 use super::{DEGRADED, Failure, Phase, Rejection, Report};
-use crate::runtime::Next;
+use crate::runtime::Requeue;
 
 /// Leaves room in an Event for the revisions.
 const MAX_CAUSE_BYTES: usize = 600;
@@ -20,9 +20,9 @@ const MAX_CAUSE_BYTES: usize = 600;
 impl Run<'_> {
     /// Writes the status. If that changes it and `event` gives a reason, also an Event and a log line.
     async fn announce(&self, report: &Report, event: Option<&str>) -> Result<()> {
-        let before = self.turn.latest();
+        let before = self.ctx.latest();
         self.progress.write(report).await?;
-        let has_changed = self.turn.latest().at(&["status"]) != before.at(&["status"]);
+        let has_changed = self.ctx.latest().at(&["status"]) != before.at(&["status"]);
         if let Some(reason) = event.filter(|_| has_changed) {
             let detail = (report.failure.as_ref()).map_or(&report.message, |it| &it.message);
             let revisions = report.revisions();
@@ -33,20 +33,20 @@ impl Run<'_> {
             let message = revisions.map_or(detail.clone(), |revisions| {
                 format!("{}; {revisions}", clipped(detail, MAX_CAUSE_BYTES))
             });
-            (self.turn.event(report.failure.is_some(), reason, &message)).await;
+            (self.ctx.event(report.failure.is_some(), reason, &message)).await;
         }
         Ok(())
     }
 
-    /// The turn goes on as if nothing had been asked.
+    /// The reconcile goes on as if nothing had been asked.
     pub(super) async fn refuse(&mut self, error: &anyhow::Error) -> Result<()> {
         let cause = self.progress.presentable(&format!("{error:#}"));
         self.request = None;
-        self.turn.event(true, "RequestRefused", &cause).await;
-        marks::answer_with(self.turn, Some(&cause)).await
+        self.ctx.event(true, "RequestRefused", &cause).await;
+        marks::answer_with(self.ctx, Some(&cause)).await
     }
 
-    pub(super) async fn suspend(&mut self) -> Result<Next> {
+    pub(super) async fn suspend(&mut self) -> Result<Requeue> {
         (self.memory.guard, self.memory.is_settled) = (None, false);
         let word = if self.steering.canceled {
             "Canceled"
@@ -60,12 +60,12 @@ impl Run<'_> {
         let is_new = !self.recalled.is_suspended;
         self.announce(&report, is_new.then_some(word)).await?;
         let left = (self.steering.paused_until).map(|until| until.duration_since(Timestamp::now()));
-        Ok(left.map_or(Next::OnChange, |left| {
-            Next::After(left.try_into().unwrap_or(Duration::ZERO) + Duration::from_secs(1))
+        Ok(left.map_or(Requeue::OnChange, |left| {
+            Requeue::After(left.try_into().unwrap_or(Duration::ZERO) + Duration::from_secs(1))
         }))
     }
 
-    pub(super) async fn block(&mut self, obstacles: Obstacles) -> Result<Next> {
+    pub(super) async fn block(&mut self, obstacles: Obstacles) -> Result<Requeue> {
         let report = Report {
             message: obstacles.message,
             fetch: None,
@@ -75,7 +75,7 @@ impl Run<'_> {
         Ok(match self.recalled.has_deployed {
             _ if obstacles.is_passing => self.retry(),
             true => self.next_sync(),
-            false => Next::OnChange,
+            false => Requeue::OnChange,
         })
     }
 
@@ -87,7 +87,7 @@ impl Run<'_> {
         self.progress.is_news() || is_other_source || recalled.is_degraded || recalled.is_incomplete
     }
 
-    pub(super) async fn succeed(&mut self) -> Result<Next> {
+    pub(super) async fn succeed(&mut self) -> Result<Requeue> {
         self.memory.failures = 0;
         self.series().successes.inc();
         self.progress.recover();
@@ -107,7 +107,7 @@ impl Run<'_> {
         Ok(self.next_sync())
     }
 
-    pub(super) async fn hold(&mut self, hold: &Hold, trouble: Option<String>) -> Result<Next> {
+    pub(super) async fn hold(&mut self, hold: &Hold, trouble: Option<String>) -> Result<Requeue> {
         self.progress.recover();
         let lines = [Some(hold.describe()), trouble.clone()]
             .into_iter()
@@ -123,14 +123,14 @@ impl Run<'_> {
         Ok(self.next_sync())
     }
 
-    pub(super) async fn fail(&mut self, error: &anyhow::Error) -> Result<Next> {
-        if !self.turn.object.is_being_deleted() {
+    pub(super) async fn fail(&mut self, error: &anyhow::Error) -> Result<Requeue> {
+        if !self.ctx.object.is_being_deleted() {
             self.series().failures.inc();
         }
         let rejection = error.downcast_ref::<Rejection>();
         let reason = rejection.map_or(self.reason, |it| it.reason);
         let message = self.progress.presentable(&format!("{error:#}"));
-        let who = &self.turn.runtime.who;
+        let who = &self.ctx.runtime.who;
         self.progress.edit(|report| {
             if let Some(source) = report.source.as_ref().filter(|_| !self.has_run) {
                 report.attempted = Some(RevisionInfo {
@@ -146,13 +146,13 @@ impl Run<'_> {
         self.announce_failure(reason, message).await?;
         let retry = self.retry();
         Ok(match rejection {
-            Some(rejection) if rejection.is_lasting => Next::OnChange,
+            Some(rejection) if rejection.is_lasting => Requeue::OnChange,
             _ => retry,
         })
     }
 
     async fn announce_failure(&self, reason: &'static str, message: String) -> Result<()> {
-        let phase = match self.turn.object.is_being_deleted() {
+        let phase = match self.ctx.object.is_being_deleted() {
             true => Phase::DeleteFailed,
             false => Phase::Failed,
         };

@@ -13,43 +13,43 @@ use belay_pipeline::recipe::{Recipe, Resolved};
 use super::job::Job;
 use super::{Adapter, input, rollback};
 use crate::lock;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
-/// Resolves once the spec names other sources than when the turn began.
-pub async fn sources_changed(turn: &Turn) {
-    while !has_other_sources(turn, &turn.latest()) {
-        turn.tracked.changed().await;
+/// Resolves once the spec names other sources than when the reconcile began.
+pub async fn sources_changed(ctx: &ReconcileContext) {
+    while !has_other_sources(ctx, &ctx.latest()) {
+        ctx.tracked.changed().await;
     }
 }
 
-fn has_other_sources(turn: &Turn, latest: &Object) -> bool {
-    latest.at(&["spec", "fetch"]) != turn.object.at(&["spec", "fetch"])
+fn has_other_sources(ctx: &ReconcileContext, latest: &Object) -> bool {
+    latest.at(&["spec", "fetch"]) != ctx.object.at(&["spec", "fetch"])
 }
 
 /// Resolves once the App renders something other than `job` is about.
-pub async fn overtaken(adapter: &dyn Adapter, turn: &Arc<Turn>, job: &Job) {
-    let (mut judged, mut is_due) = (job.input.clone().ok(), turn.tracked.has_changed());
+pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: &Job) {
+    let (mut judged, mut is_due) = (job.input.clone().ok(), ctx.tracked.has_changed());
     loop {
         if !std::mem::take(&mut is_due) {
-            let _ = tokio::time::timeout(job.app.sync_period, turn.tracked.changed()).await;
+            let _ = tokio::time::timeout(job.app.sync_period, ctx.tracked.changed()).await;
         }
-        let latest = turn.latest();
+        let latest = ctx.latest();
         if adapter.steering(&latest).paused {
             continue;
         }
         let is_overtaken = async {
-            let mut app = adapter.app(turn).await?;
-            if has_other_sources(turn, &latest) {
+            let mut app = adapter.app(ctx).await?;
+            if has_other_sources(ctx, &latest) {
                 app.recipe = Recipe::from_spec(latest.at(&["spec"]))?;
             }
-            let (resolved, input) = input::resolve(turn, &latest, &app).await?;
+            let (resolved, input) = input::resolve(ctx, &latest, &app).await?;
             let is_other = judged.as_ref() != Some(&input) && !is_same(job, resolved).await?;
             judged = Some(input);
             anyhow::Ok(is_other)
         };
         // A server that is down is no reason to stop, but an edit that does not work has to be reported.
         let is_overtaken = belay_budget::apart(is_overtaken).await;
-        if is_overtaken.unwrap_or_else(|_| has_other_sources(turn, &latest)) {
+        if is_overtaken.unwrap_or_else(|_| has_other_sources(ctx, &latest)) {
             return;
         }
     }

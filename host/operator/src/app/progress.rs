@@ -14,7 +14,7 @@ use super::troubles::Troubles;
 use super::{Adapter, DEGRADED, Failure, Phase, Report, StepReport};
 use crate::lock;
 use crate::metrics::Gauges;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 /// A run that ends sooner writes its status only once.
 const FIRST_SHOWN_AFTER: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ const MAX_MESSAGE_BYTES: usize = 4000;
 
 pub struct Progress {
     adapter: Arc<dyn Adapter>,
-    turn: Arc<Turn>,
+    ctx: Arc<ReconcileContext>,
     gauges: Gauges,
     state: Mutex<State>,
 }
@@ -61,7 +61,7 @@ fn clip(text: &str, bytes: usize) -> String {
 impl Progress {
     pub fn new(
         adapter: Arc<dyn Adapter>,
-        turn: Arc<Turn>,
+        ctx: Arc<ReconcileContext>,
         gauges: Gauges,
         report: Report,
         standing: Option<Failure>,
@@ -77,7 +77,7 @@ impl Progress {
         };
         Self {
             adapter,
-            turn,
+            ctx,
             gauges,
             state: state.into(),
         }
@@ -125,11 +125,11 @@ impl Progress {
 
     /// A message that is safe to show, and of a size that a status can take.
     pub fn presentable(&self, text: &str) -> String {
-        clip(&self.turn.redact(text), MAX_MESSAGE_BYTES)
+        clip(&self.ctx.redact(text), MAX_MESSAGE_BYTES)
     }
 
     pub fn say(&self, line: &str) {
-        let line = clip(&self.turn.redact(line), MAX_LINE_BYTES);
+        let line = clip(&self.ctx.redact(line), MAX_LINE_BYTES);
         let mut state = lock(&self.state);
         if state.lines.len() == MOST_LINES {
             state.lines.pop_front();
@@ -199,7 +199,7 @@ impl Progress {
             let trouble = state.troubles.first(Instant::now());
             let has_changed = state.has_changed || state.shows_trouble != trouble.is_some();
             let is_worth_it = has_changed && (state.is_news || !state.awaited.is_empty());
-            if !is_worth_it || self.turn.cancel.is_cancelled() {
+            if !is_worth_it || self.ctx.cancel.is_cancelled() {
                 return;
             }
             (state.has_changed, state.was_shown) = (false, true);
@@ -217,14 +217,14 @@ impl Progress {
         self.gauges.ready.set(0);
         self.gauges.degraded.set(report.is_degraded.into());
         if let Some(message) = &message {
-            self.turn.step_aside();
-            report.message = clip(&self.turn.redact(message), MAX_LINE_BYTES);
+            self.ctx.release_slot();
+            report.message = clip(&self.ctx.redact(message), MAX_LINE_BYTES);
         }
         if is_alarming {
             let (detail, revisions) = (&report.message, report.revisions());
             tracing::warn!(detail, revisions, "the App is degraded");
             let parts = Vec::from_iter([detail.clone()].into_iter().chain(revisions));
-            self.turn.event(true, "Degraded", &parts.join("; ")).await;
+            self.ctx.event(true, "Degraded", &parts.join("; ")).await;
         }
         match &report.failure {
             Some(failure) => report.message = failure.headline(),
@@ -246,8 +246,8 @@ impl Progress {
     }
 
     pub async fn write(&self, report: &Report) -> Result<()> {
-        let status = self.adapter.status(&self.turn.latest(), report);
-        self.turn.set_status(status).await
+        let status = self.adapter.status(&self.ctx.latest(), report);
+        self.ctx.set_status(status).await
     }
 
     /// The report of a run that has ended in `phase`. The step that it ended in gets `error`.

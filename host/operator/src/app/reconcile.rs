@@ -1,4 +1,4 @@
-//! One turn of an App: decides what it calls for, and when the next one is.
+//! One reconcile of an App: decides what it calls for, and when the next one is.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use super::progress::Progress;
 use super::{Adapter, Phase, Recalled, Rejection, Report, Steering, drift, input};
 use crate::kind::Kind;
 use crate::metrics::AppSeries;
-use crate::runtime::{Controller, Next, Runtime, Turn, Wake, on_own_thread};
+use crate::runtime::{Controller, ReconcileContext, Requeue, Runtime, Wake, on_own_thread};
 
 /// How often in a row a run makes way for others' memory before its status says so.
 const QUIET_RETRIES: u32 = 4;
@@ -29,7 +29,7 @@ impl Reconciler {
     }
 }
 
-/// What this replica knows of an App. Without it, the first turn looks at everything.
+/// What this replica knows of an App. Without it, the first reconcile looks at everything.
 #[derive(Default)]
 pub(super) struct Memory {
     pub connection: Option<Arc<Connection>>,
@@ -38,9 +38,9 @@ pub(super) struct Memory {
     pub input: Option<String>,
     /// Nothing has gone wrong since that run.
     pub is_settled: bool,
-    /// Those of the last turn.
+    /// Those of the last reconcile.
     settings: Option<String>,
-    /// Turns in a row that have failed, or have had to wait.
+    /// Reconciles in a row that have failed, or have had to wait.
     pub failures: u32,
     series: Option<AppSeries>,
 }
@@ -58,7 +58,7 @@ pub(super) enum Ended {
 
 pub(super) struct Run<'a> {
     pub adapter: &'a Arc<dyn Adapter>,
-    pub turn: &'a Arc<Turn>,
+    pub ctx: &'a Arc<ReconcileContext>,
     pub progress: &'a Arc<Progress>,
     pub memory: &'a mut Memory,
     pub steering: Steering,
@@ -99,7 +99,7 @@ impl Controller for Reconciler {
         // A pause lets the running deploy finish, and neither it nor a cancel stops a deletion.
         let interrupts = match new.is_being_deleted() {
             true => !old.is_being_deleted() || is_outdated,
-            // Whether other sources make a difference, the running turn finds out by itself.
+            // Whether other sources make a difference, the running reconcile finds out by itself.
             false => {
                 let is_overtaken = is_asked || input::settings(old) != input::settings(new);
                 (now.canceled && !before.canceled) || (is_overtaken && !now.paused)
@@ -114,10 +114,10 @@ impl Controller for Reconciler {
         }
     }
 
-    fn reconcile(&self, turn: Arc<Turn>) -> BoxFuture<'_, Result<Next>> {
+    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
         let adapter = self.0.clone();
         Box::pin(on_own_thread(move || async move {
-            let (adapter, object) = (&adapter, &turn.object);
+            let (adapter, object) = (&adapter, &ctx.object);
             let (steering, recalled) = (adapter.steering(object), adapter.recall(object));
             let is_deleting = object.is_being_deleted();
             let report = Report {
@@ -135,18 +135,18 @@ impl Controller for Reconciler {
             // A retry of the same is not, until it gets somewhere.
             let is_news = recalled.is_suspended
                 || (!recalled.is_ready && recalled.failure.is_none())
-                || (is_deleting && turn.causes.change);
-            let memory = turn.memory::<tokio::sync::Mutex<Memory>>();
+                || (is_deleting && ctx.causes.change);
+            let memory = ctx.memory::<tokio::sync::Mutex<Memory>>();
             let mut memory = memory.lock().await;
             let (is_first, settings) = (memory.settings.is_none(), input::settings(object));
             let is_same_spec = memory.settings.replace(settings.clone()) == Some(settings)
                 || recalled.failure.is_some();
             let standing =
                 (recalled.deploy_failure.clone()).filter(|_| is_same_spec && !is_deleting);
-            let gauges = memory.series(&turn).gauges.clone();
+            let gauges = memory.series(&ctx).gauges.clone();
             let progress = Progress::new(
                 adapter.clone(),
-                turn.clone(),
+                ctx.clone(),
                 gauges.clone(),
                 report,
                 standing,
@@ -155,23 +155,23 @@ impl Controller for Reconciler {
             let progress = Arc::new(progress);
             let mut run = Run {
                 adapter,
-                turn: &turn,
+                ctx: &ctx,
                 progress: &progress,
                 memory: &mut memory,
                 steering,
                 recalled,
                 reason: "InvalidSpec",
-                sync_period: turn.config().sync_period(None),
+                sync_period: ctx.config().sync_period(None),
                 polls: false,
                 request: None,
                 options: None,
                 has_run: false,
                 writing: Arc::default(),
             };
-            let next = run.take_turn().await;
-            // The status may not say what happened, so the next turn must look again.
+            let next = run.reconcile().await;
+            // The status may not say what happened, so the next reconcile must look again.
             run.memory.is_settled &= next.is_ok();
-            let now = adapter.recall(&turn.latest());
+            let now = adapter.recall(&ctx.latest());
             // Nobody looks at a paused App, so its last verdict stands, as in its status.
             if !(now.is_suspended && run.recalled.is_suspended) || is_first {
                 let was_ready = now.is_suspended && run.recalled.was_ready;
@@ -185,29 +185,29 @@ impl Controller for Reconciler {
 }
 
 impl Memory {
-    fn series(&mut self, turn: &Turn) -> &AppSeries {
-        let series = || turn.runtime.metrics.of_app(&turn.tracked.key);
+    fn series(&mut self, ctx: &ReconcileContext) -> &AppSeries {
+        let series = || ctx.runtime.metrics.of_app(&ctx.tracked.key);
         self.series.get_or_insert_with(series)
     }
 }
 
 impl Run<'_> {
     pub(super) fn series(&mut self) -> &AppSeries {
-        self.memory.series(self.turn)
+        self.memory.series(self.ctx)
     }
 
-    async fn take_turn(&mut self) -> Result<Next> {
-        let (turn, progress) = (self.turn, self.progress);
-        if turn.causes.change {
+    async fn reconcile(&mut self) -> Result<Requeue> {
+        let (ctx, progress) = (self.ctx, self.progress);
+        if ctx.causes.change {
             self.memory.failures = 0;
         }
         // The large futures are boxed, or each frame above them would hold a copy on this thread's stack.
-        let ended = if turn.object.is_being_deleted() {
+        let ended = if ctx.object.is_being_deleted() {
             progress.showing(Box::pin(self.delete())).await
         } else if self.steering.paused || self.steering.canceled {
             return self.suspend().await;
         } else {
-            match turn.object.annotation(REQUEST).map(Request::parse) {
+            match ctx.object.annotation(REQUEST).map(Request::parse) {
                 Some(Err(error)) => self.refuse(&error).await?,
                 request => self.request = request.transpose()?,
             }
@@ -225,18 +225,18 @@ impl Run<'_> {
         if !self.memory.is_settled {
             self.memory.guard.iter().for_each(drift::Guard::stand_down);
         }
-        let lacks_room = turn.account.refusal() == Some(Refusal::Busy);
+        let lacks_room = ctx.account.refusal() == Some(Refusal::Busy);
         let next = match ended {
             Ok(Ended::Unchanged) => return Ok(self.next_sync()),
-            Ok(Ended::Deleted | Ended::Interrupted) => return Ok(Next::OnChange),
-            Err(_) if turn.cancel.is_cancelled() => return Ok(Next::OnChange),
+            Ok(Ended::Deleted | Ended::Interrupted) => return Ok(Requeue::OnChange),
+            Err(_) if ctx.cancel.is_cancelled() => return Ok(Requeue::OnChange),
             Err(_) if lacks_room && self.memory.failures < QUIET_RETRIES => return Ok(self.retry()),
             Ok(Ended::Blocked(obstacles)) => self.block(obstacles).await?,
             Ok(Ended::Deployed) => self.succeed().await?,
             Ok(Ended::Held(hold, trouble)) => self.hold(&hold, trouble).await?,
             Err(error) => self.fail(&error).await?,
         };
-        marks::answer(turn).await?;
+        marks::answer(ctx).await?;
         if keeps_up {
             self.keep_up().await;
         }
@@ -252,20 +252,20 @@ impl Run<'_> {
         is_stuck
             && self.recalled.has_deployed
             && !(self.has_run
-                || self.turn.cancel.is_cancelled()
-                || self.turn.object.is_being_deleted())
+                || self.ctx.cancel.is_cancelled()
+                || self.ctx.object.is_being_deleted())
     }
 
-    pub(super) fn next_sync(&self) -> Next {
+    pub(super) fn next_sync(&self) -> Requeue {
         if self.polls || (self.memory.guard.as_ref()).is_none_or(drift::Guard::needs_syncs) {
-            Next::sync(self.sync_period)
+            Requeue::sync(self.sync_period)
         } else {
-            Next::OnChange
+            Requeue::OnChange
         }
     }
 
-    pub(super) fn retry(&mut self) -> Next {
+    pub(super) fn retry(&mut self) -> Requeue {
         self.memory.failures = self.memory.failures.saturating_add(1);
-        Next::backoff(self.memory.failures, self.sync_period)
+        Requeue::backoff(self.memory.failures, self.sync_period)
     }
 }

@@ -1,4 +1,4 @@
-//! Gives an App a turn when an object changes that is not its own, and that a verdict rests on.
+//! Enqueues an App when an object changes that is not its own, and that a verdict rests on.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ impl Relatives {
                 } else if relations.iter().any(|it| is_news(it, &news))
                     && !has_moved.swap(true, Ordering::SeqCst)
                 {
-                    app.nudge(Cause::Drift);
+                    app.enqueue(Cause::Drift);
                 }
             });
             relatives.tasks.push(Background::spawn(task));
@@ -63,7 +63,7 @@ impl Relatives {
         self.tasks.is_empty()
     }
 
-    /// Starts no further turn.
+    /// Starts no further reconcile.
     pub fn stand_down(&self) {
         self.has_moved.store(true, Ordering::SeqCst);
     }

@@ -41,7 +41,7 @@ pub async fn is_against(hold: &Hold, imprint: &Imprint, store: &Store) -> Result
 impl Run<'_> {
     /// The hold that the App has, or that its request calls for. A new one has no input yet.
     pub(super) async fn hold_for(&mut self, store: &Store) -> Result<Option<Hold>> {
-        let object = &self.turn.object;
+        let object = &self.ctx.object;
         let asked = object.annotation(REQUEST);
         let stands =
             |it: &Hold| (it.settings.as_ref()).is_none_or(|then| *then == it.remedies(object));
@@ -96,7 +96,7 @@ impl Run<'_> {
             return Ok(None);
         };
         // That is no fault of the revision.
-        if self.turn.account.refusal() == Some(Refusal::Busy) {
+        if self.ctx.account.refusal() == Some(Refusal::Busy) {
             return Ok(None);
         }
         let history = store.head().await?.state.history;
@@ -106,7 +106,7 @@ impl Run<'_> {
         let cause = self.progress.presentable(&cause.to_string());
         Ok(target.map(|target| Hold {
             cause: Some(cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into()),
-            ..Hold::on(target.number, input::remedies(&self.turn.object, true))
+            ..Hold::on(target.number, input::remedies(&self.ctx.object, true))
         }))
     }
 
@@ -114,7 +114,7 @@ impl Run<'_> {
     pub(super) async fn note(&self, hold: Option<&Hold>) -> Result<()> {
         let text = hold.map(|hold| json!(hold).to_string());
         let edit = |it: &Object| marks::annotate(it, &[(ROLLED_BACK, text.as_deref())]);
-        self.turn.edit_metadata(edit).await
+        self.ctx.edit_metadata(edit).await
     }
 }
 

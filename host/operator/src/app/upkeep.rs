@@ -49,9 +49,9 @@ impl Run<'_> {
 
     /// Whether there is a revision to keep up.
     async fn repair_newest(&mut self) -> Result<bool> {
-        let destination = self.adapter.destination(self.turn).await?;
+        let destination = self.adapter.destination(self.ctx).await?;
         let mut options = (self.options.clone()).unwrap_or_else(|| destination.delete.clone());
-        let cancel = self.turn.cancel.child_token();
+        let cancel = self.ctx.cancel.child_token();
         let store = self.connect(&destination, &mut options).await?;
         if self.is_at_rest(&store.cluster).await {
             return Ok(true);
@@ -69,7 +69,7 @@ impl Run<'_> {
             Ok(())
         });
         self.memory.guard.iter().for_each(drift::Guard::stand_down);
-        let plugins = self.turn.runtime.sources.plugins().clone();
+        let plugins = self.ctx.runtime.sources.plugins().clone();
         let deployer = Deployer::new(store.cluster, store.app, plugins, Events::new(drop), cancel);
         let wanted = Wanted::Revision(Some(newest.number));
         let deployed = Box::pin(deployer.deploy(&wanted, &options, &review)).await?;
@@ -96,6 +96,6 @@ impl Run<'_> {
         let detail = self.progress.presentable(&lines.join("; "));
         tracing::info!(detail, "the App is repaired");
         self.series().repairs.inc();
-        self.turn.event(false, "Repaired", &detail).await;
+        self.ctx.event(false, "Repaired", &detail).await;
     }
 }

@@ -1,7 +1,7 @@
 //! kapp-controller's App.
 
 pub mod definition;
-pub mod incumbent;
+pub mod kapp_controller;
 mod raw_options;
 pub mod status;
 
@@ -21,10 +21,10 @@ use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Rejection, Rep
 use crate::config::Span;
 use crate::family::{Family, rules_to_serve};
 use crate::kind::Kind;
-use crate::runtime::{Runtime, Turn};
+use crate::runtime::{ReconcileContext, Runtime};
 use crate::schema::parse;
 use crate::{Config, native};
-use incumbent::Incumbent;
+use kapp_controller::KappController;
 use raw_options::Command;
 
 pub const APP: Kind = Kind::new("kappctrl.k14s.io", "v1alpha1", "App", "apps");
@@ -36,13 +36,13 @@ pub const PAUSED: &str = "belay.dev/paused";
 const DEPENDS_ON: &str = "belay.dev/depends-on";
 const ROLLBACK_ON_FAILURE: &str = "belay.dev/rollback-on-failure";
 
-pub fn family(incumbent: &Incumbent) -> Family {
+pub fn family(kapp_controller: &KappController) -> Family {
     Family {
         definitions: vec![definition::definition()],
         rules: rules_to_serve(APP),
-        cluster_rules: incumbent::rules(),
+        cluster_rules: kapp_controller::rules(),
         controllers: vec![Reconciler::serving(Carvel {
-            incumbent: incumbent.clone(),
+            kapp_controller: kapp_controller.clone(),
         })],
         ..Family::default()
     }
@@ -50,7 +50,7 @@ pub fn family(incumbent: &Incumbent) -> Family {
 
 #[derive(Default)]
 pub struct Carvel {
-    incumbent: Incumbent,
+    kapp_controller: KappController,
 }
 
 #[derive(Deserialize)]
@@ -138,13 +138,14 @@ impl Adapter for Carvel {
 
     fn start<'a>(&'a self, runtime: &'a Arc<Runtime>) -> BoxFuture<'a, bool> {
         Box::pin(async {
-            self.incumbent.follow(runtime).await;
+            self.kapp_controller.follow(runtime).await;
             true
         })
     }
 
     fn serves(&self, object: &Object) -> bool {
-        !self.incumbent.runs() || (is_marked(object, ADOPT) && common::steering(object).paused)
+        !self.kapp_controller.runs()
+            || (is_marked(object, ADOPT) && common::steering(object).paused)
     }
 
     /// kapp-controller deletes even a paused App, finds no record of it, and lifts its finalizer.
@@ -165,16 +166,14 @@ impl Adapter for Carvel {
         }
     }
 
-    fn destination<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Destination>> {
-        Box::pin(async {
-            destination(&turn.object, turn.config()).map_err(Rejection::invalid_spec)
-        })
+    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>> {
+        Box::pin(async { destination(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec) })
     }
 
-    fn app<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<App>> {
+    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>> {
         Box::pin(async {
-            let app = app(&turn.object, turn.config()).map_err(Rejection::invalid_spec)?;
-            crate::packaging::check_app(turn).await.map(|()| app)
+            let app = app(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec)?;
+            crate::packaging::check_app(ctx).await.map(|()| app)
         })
     }
 

@@ -29,7 +29,7 @@ use crate::app::marks::{REQUEST, Request};
 use crate::app::{Adapter, App, Destination, Identity, Recalled, Rejection, Report, Steering};
 use crate::carvel::{self, is_marked};
 use crate::kind::Kind;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 use crate::schema::parse;
 use crate::{Config, lock};
 
@@ -60,14 +60,14 @@ struct WaitingSince(Mutex<Option<Instant>>);
 
 /// Times a step, and gives its failure a word for the status.
 async fn step<T>(
-    turn: &Turn,
+    ctx: &ReconcileContext,
     name: &str,
     reason: &'static str,
     work: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let started = Instant::now();
     let result = work.await;
-    turn.runtime.metrics.step_took(name, started.elapsed());
+    ctx.runtime.metrics.step_took(name, started.elapsed());
     result.map_err(reported_as(reason))
 }
 
@@ -97,10 +97,10 @@ fn options(config: &Config, action: &Action) -> Options {
     options
 }
 
-async fn identity(turn: &Turn, spec: &AppSpec) -> Result<Identity> {
+async fn identity(ctx: &ReconcileContext, spec: &AppSpec) -> Result<Identity> {
     let (secret, context) = (&spec.kube_config.secret, &spec.kube_config.context.name);
     if spec.kube_config.in_cluster {
-        return service_account(turn).with_context(|| {
+        return service_account(ctx).with_context(|| {
             format!(
                 "an in-cluster App needs a ServiceAccount: name one in the annotation {SERVICE_ACCOUNT}, \
                  or as giantswarm.serviceAccount in the operator's configuration"
@@ -108,7 +108,7 @@ async fn identity(turn: &Turn, spec: &AppSpec) -> Result<Identity> {
         });
     }
     let (namespace, name) = (&secret.namespace, &secret.name);
-    let found = turn.look_up(Kind::SECRET, namespace, name).await?;
+    let found = ctx.look_up(Kind::SECRET, namespace, name).await?;
     found.with_context(|| {
         format!("kubeconfig secret `{name}` in namespace `{namespace}` not found")
     })?;
@@ -122,12 +122,12 @@ async fn identity(turn: &Turn, spec: &AppSpec) -> Result<Identity> {
 
 /// Those of the version's entry, if it has one.
 async fn entry_restrictions(
-    turn: &Turn,
+    ctx: &ReconcileContext,
     spec: &AppSpec,
     catalog: &Object,
 ) -> Result<Option<Restrictions>> {
     let name = entry_name(catalog.name(), &spec.name, spec.bare_version());
-    let entry = if_in_reach(turn.look_up(ENTRY, catalog.namespace(), &name).await)?;
+    let entry = if_in_reach(ctx.look_up(ENTRY, catalog.namespace(), &name).await)?;
     let restrictions = entry
         .as_ref()
         .and_then(|it| it.0["spec"].get("restrictions"));
@@ -145,28 +145,33 @@ fn is_released(release: &Object) -> bool {
 }
 
 impl CatalogApps {
-    async fn pause_chart(&self, turn: &Turn, spec: &AppSpec, cluster: &Cluster) -> Result<()> {
-        let release = records::App::new(release_name(&turn.object), &spec.namespace)?;
+    async fn pause_chart(
+        &self,
+        ctx: &ReconcileContext,
+        spec: &AppSpec,
+        cluster: &Cluster,
+    ) -> Result<()> {
+        let release = records::App::new(release_name(&ctx.object), &spec.namespace)?;
         if target::pause_chart(cluster, &self.settings.chart_namespace, release).await? {
             let message = "paused the Chart, so that chart-operator leaves the release alone";
-            turn.event(false, "ChartPaused", message).await;
+            ctx.event(false, "ChartPaused", message).await;
         }
         Ok(())
     }
 
-    async fn assemble(&self, turn: &Turn) -> Result<App> {
-        let (object, config) = (&turn.object, turn.config());
+    async fn assemble(&self, ctx: &ReconcileContext) -> Result<App> {
+        let (object, config) = (&ctx.object, ctx.config());
         cordon(object).map_err(|cause| Rejection::lasting("cordon-failed", cause))?;
         let spec: AppSpec = spec_of(object).map_err(reported_as(NOT_FOUND))?;
-        let others = (turn.runtime).all_known(APP, |it| {
+        let others = (ctx.runtime).all_known(APP, |it| {
             it.namespace == object.namespace() || it.name == object.name()
         });
         let others = Vec::from_iter(&others);
-        step(turn, "validate", NOT_FOUND, async {
+        step(ctx, "validate", NOT_FOUND, async {
             rules::check(object, &spec, &others)
         })
         .await?;
-        let catalog = step(turn, "catalog", NOT_FOUND, find_catalog(turn, &spec)).await?;
+        let catalog = step(ctx, "catalog", NOT_FOUND, find_catalog(ctx, &spec)).await?;
         let restrict = |restrictions: Option<Restrictions>| {
             let restrictions = restrictions.unwrap_or_default();
             rules::check_restrictions(
@@ -178,16 +183,16 @@ impl CatalogApps {
             )
             .map_err(reported_as(NOT_FOUND))
         };
-        restrict(entry_restrictions(turn, &spec, &catalog).await?)?;
-        let values = Gathered::read(turn, object, &catalog, &self.settings.chart_namespace);
-        let values = step(turn, "values", UNKNOWN, values).await?;
+        restrict(entry_restrictions(ctx, &spec, &catalog).await?)?;
+        let values = Gathered::read(ctx, object, &catalog, &self.settings.chart_namespace);
+        let values = step(ctx, "values", UNKNOWN, values).await?;
         let search = Search {
-            turn,
+            ctx,
             library: &self.library,
             spec: &spec,
             catalog: &catalog,
         };
-        let chart = step(turn, "chart", UNKNOWN, search.run()).await?;
+        let chart = step(ctx, "chart", UNKNOWN, search.run()).await?;
         // Old versions have no entry, and a new one's may not be written yet.
         restrict(chart.restrictions)?;
 
@@ -256,54 +261,62 @@ impl Adapter for CatalogApps {
         }
     }
 
-    fn waives<'a>(&'a self, turn: &'a Turn, dependency: &'a str) -> BoxFuture<'a, Result<bool>> {
+    fn waives<'a>(
+        &'a self,
+        ctx: &'a ReconcileContext,
+        dependency: &'a str,
+    ) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
-            let since = *lock(&turn.memory::<WaitingSince>().0).get_or_insert_with(Instant::now);
+            let since = *lock(&ctx.memory::<WaitingSince>().0).get_or_insert_with(Instant::now);
             if since.elapsed() >= PATIENCE {
                 return Ok(true);
             }
-            if turn
+            if ctx
                 .object
                 .annotation(DEPENDS_ON_HELM_RELEASES)
                 .is_none_or(str::is_empty)
             {
                 return Ok(false);
             }
-            let release = turn
-                .read(HELM_RELEASE, turn.object.namespace(), dependency)
+            let release = ctx
+                .read(HELM_RELEASE, ctx.object.namespace(), dependency)
                 .await?;
             Ok(release.is_some_and(|it| is_released(&it)))
         })
     }
 
-    fn destination<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Destination>> {
-        Box::pin(step(turn, "target", NOT_FOUND, async move {
-            let spec: AppSpec = spec_of(&turn.object)?;
-            let identity = identity(turn, &spec).await?;
+    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>> {
+        Box::pin(step(ctx, "target", NOT_FOUND, async move {
+            let spec: AppSpec = spec_of(&ctx.object)?;
+            let identity = identity(ctx, &spec).await?;
             // If it was never taken over, chart-operator would install it again.
-            if turn.object.is_being_deleted() {
-                let connection = turn.runtime.identities.connect(&identity, turn).await?;
-                self.pause_chart(turn, &spec, &connection.cluster()).await?;
+            if ctx.object.is_being_deleted() {
+                let connection = ctx.runtime.identities.connect(&identity, ctx).await?;
+                self.pause_chart(ctx, &spec, &connection.cluster()).await?;
             }
             Ok(Destination {
                 identity,
-                record: release_name(&turn.object).into(),
-                delete: options(turn.config(), &spec.uninstall),
+                record: release_name(&ctx.object).into(),
+                delete: options(ctx.config(), &spec.uninstall),
                 namespace: Some(spec.namespace),
             })
         }))
     }
 
-    fn app<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<App>> {
-        Box::pin(self.assemble(turn))
+    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>> {
+        Box::pin(self.assemble(ctx))
     }
 
-    fn prepare<'a>(&'a self, turn: &'a Turn, cluster: &'a Cluster) -> BoxFuture<'a, Result<()>> {
-        Box::pin(step(turn, "namespace", UNKNOWN, async move {
-            lock(&turn.memory::<WaitingSince>().0).take();
-            let spec: AppSpec = spec_of(&turn.object)?;
+    fn prepare<'a>(
+        &'a self,
+        ctx: &'a ReconcileContext,
+        cluster: &'a Cluster,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(step(ctx, "namespace", UNKNOWN, async move {
+            lock(&ctx.memory::<WaitingSince>().0).take();
+            let spec: AppSpec = spec_of(&ctx.object)?;
             target::ensure_namespace(cluster, &spec.namespace, &spec.namespace_config).await?;
-            self.pause_chart(turn, &spec, cluster).await
+            self.pause_chart(ctx, &spec, cluster).await
         }))
     }
 

@@ -16,7 +16,7 @@ use super::status::{PULL_FAILED, reported_as, word_of};
 use crate::app::Rejection;
 use crate::install::Nothing;
 use crate::lock;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 const VISIBILITY: &str = "application.giantswarm.io/catalog-visibility";
 const CHART_FILE: &str = "Chart.yaml";
@@ -40,7 +40,7 @@ pub struct Located {
 struct Last(Mutex<Option<Located>>);
 
 pub struct Search<'a> {
-    pub turn: &'a Turn,
+    pub ctx: &'a ReconcileContext,
     pub library: &'a Library,
     pub spec: &'a AppSpec,
     pub catalog: &'a Object,
@@ -48,10 +48,10 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     pub async fn run(&self) -> Result<Located> {
-        let memory = self.turn.memory::<Last>();
+        let memory = self.ctx.memory::<Last>();
         let last = lock(&memory.0)
             .clone()
-            .filter(|_| word_of(&self.turn.object) != PULL_FAILED);
+            .filter(|_| word_of(&self.ctx.object) != PULL_FAILED);
         let catalog: CatalogSpec = spec_of(self.catalog)?;
         let mut urls = catalog.urls();
         urls.sort_by_key(|url| last.as_ref().is_none_or(|last| last.repository != *url));
@@ -103,7 +103,7 @@ impl Search<'_> {
     }
 
     async fn consult_index(&self, located: &mut Located) -> Result<()> {
-        let (sources, url) = (&self.turn.runtime.sources, &located.repository);
+        let (sources, url) = (&self.ctx.runtime.sources, &located.repository);
         let index = |age| self.library.index(sources, url, age);
         let mut known = index(FRESH_FOR).await.map_err(reported_as(NO_INDEX))?;
         if listed(&known, self.spec, url).is_err() {
@@ -143,7 +143,7 @@ impl Search<'_> {
                 fetch: vec![step.clone()],
                 template: Vec::new(),
             };
-            let sources = &self.turn.runtime.sources;
+            let sources = &self.ctx.runtime.sources;
             let fetched = async {
                 sources
                     .resolve(&recipe, &Owner::default(), Arc::new(Nothing))

@@ -1,4 +1,4 @@
-//! The steps of a catalog App's turn that come before the reconciler's.
+//! The steps of a catalog App's reconcile that come before the reconciler's.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 
 use super::status::{WAITING, reason_of};
 use crate::kind::Kind;
-use crate::runtime::{Controller, Next, Turn, Wake};
+use crate::runtime::{Controller, ReconcileContext, Requeue, Wake};
 
 pub const FINALIZER: &str = "operatorkit.giantswarm.io/app-operator-app";
 const LEGACY_FINALIZERS: [&str; 2] = [
@@ -32,23 +32,23 @@ impl Controller for Apps {
         self.0.wake(old, new)
     }
 
-    fn reconcile(&self, turn: Arc<Turn>) -> BoxFuture<'_, Result<Next>> {
+    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
         Box::pin(async move {
-            turn.remove_finalizers(&LEGACY_FINALIZERS).await?;
+            ctx.remove_finalizers(&LEGACY_FINALIZERS).await?;
             // The namespace of a cluster's Apps goes when the cluster does, and so may its credentials.
-            let namespace = turn
-                .read(Kind::NAMESPACE, "", turn.object.namespace())
+            let namespace = ctx
+                .read(Kind::NAMESPACE, "", ctx.object.namespace())
                 .await?;
             if namespace.is_none_or(|it| it.is_being_deleted()) {
-                turn.remove_finalizers(&[FINALIZER]).await?;
-                return Ok(Next::OnChange);
+                ctx.remove_finalizers(&[FINALIZER]).await?;
+                return Ok(Requeue::OnChange);
             }
-            let next = self.0.reconcile(turn.clone()).await?;
+            let next = self.0.reconcile(ctx.clone()).await?;
             // Waiting ends by itself, too.
             let is_waiting =
-                next == Next::OnChange && reason_of(&turn.latest()).starts_with(WAITING);
+                next == Requeue::OnChange && reason_of(&ctx.latest()).starts_with(WAITING);
             Ok(if is_waiting {
-                Next::sync(Duration::from_mins(1))
+                Requeue::sync(Duration::from_mins(1))
             } else {
                 next
             })

@@ -17,7 +17,7 @@ use super::index::{FRESH_FOR, Index, Library, Listed};
 use super::spec::{CatalogSpec, spec_of};
 use super::{CATALOG, ENTRY};
 use crate::kind::Kind;
-use crate::runtime::{Controller, Next, Turn};
+use crate::runtime::{Controller, ReconcileContext, Requeue};
 
 /// app-operator's. Belay needs none, as the Catalog owns its entries.
 const FINALIZER: &str = "operatorkit.giantswarm.io/app-operator-catalog";
@@ -38,16 +38,16 @@ impl Controller for Mirror {
         self.is_on
     }
 
-    fn reconcile(&self, turn: Arc<Turn>) -> BoxFuture<'_, Result<Next>> {
+    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
         Box::pin(async move {
-            if turn.object.is_being_deleted() {
-                return turn
+            if ctx.object.is_being_deleted() {
+                return ctx
                     .remove_finalizers(&[FINALIZER])
                     .await
-                    .map(|()| Next::OnChange);
+                    .map(|()| Requeue::OnChange);
             }
-            let result = self.sync(&turn).await;
-            let (before, mut after) = (turn.latest(), turn.latest());
+            let result = self.sync(&ctx).await;
+            let (before, mut after) = (ctx.latest(), ctx.latest());
             match &result {
                 Ok(()) => drop(after.remove(&["status", "reason"])),
                 Err(error) => after.set(
@@ -56,29 +56,29 @@ impl Controller for Mirror {
                 ),
             }
             if before != after {
-                turn.set_status(after.at(&["status"]).clone()).await?;
+                ctx.set_status(after.at(&["status"]).clone()).await?;
             }
-            let config = turn.config();
-            result.map(|()| Next::sync(config.sync_period(Some(config.giantswarm.sync_period))))
+            let config = ctx.config();
+            result.map(|()| Requeue::sync(config.sync_period(Some(config.giantswarm.sync_period))))
         })
     }
 }
 
 impl Mirror {
-    async fn index(&self, turn: &Turn) -> Result<Arc<Index>> {
-        let spec: CatalogSpec = spec_of(&turn.object)?;
+    async fn index(&self, ctx: &ReconcileContext) -> Result<Arc<Index>> {
+        let spec: CatalogSpec = spec_of(&ctx.object)?;
         let urls = spec.index_urls();
-        if urls.is_empty() || turn.object.label(TYPE_LABEL) == Some("community") {
+        if urls.is_empty() || ctx.object.label(TYPE_LABEL) == Some("community") {
             return Ok(Arc::default());
         }
-        let age = if turn.causes.change {
+        let age = if ctx.causes.change {
             Duration::ZERO
         } else {
-            FRESH_FOR.min(turn.config().giantswarm.sync_period.0 / 2)
+            FRESH_FOR.min(ctx.config().giantswarm.sync_period.0 / 2)
         };
         let mut causes = Vec::new();
         for url in urls {
-            match self.library.index(&turn.runtime.sources, url, age).await {
+            match self.library.index(&ctx.runtime.sources, url, age).await {
                 Ok(index) if index.is_empty() => causes.push("the index has no entries".into()),
                 Ok(index) => return Ok(index),
                 Err(error) => causes.push(format!("{error:#}")),
@@ -87,8 +87,8 @@ impl Mirror {
         Err(anyhow!(causes.join("\n")))
     }
 
-    async fn sync(&self, turn: &Turn) -> Result<()> {
-        let (catalog, index) = (&turn.object, self.index(turn).await?);
+    async fn sync(&self, ctx: &ReconcileContext) -> Result<()> {
+        let (catalog, index) = (&ctx.object, self.index(ctx).await?);
         ensure!(
             index.len() <= MOST_CHARTS,
             "the index has more than {MOST_CHARTS} charts, too many to mirror"
@@ -100,19 +100,19 @@ impl Mirror {
             MANAGED_BY.0,
             MANAGED_BY.1
         );
-        let live = turn.cluster().list(&scope.labelled(ours)).await?.objects;
+        let live = ctx.cluster().list(&scope.labelled(ours)).await?.objects;
         let mut live: HashMap<_, _> = live.iter().map(|it| (it.name(), it)).collect();
         let mut work = Vec::new();
         for (chart, versions) in index.iter() {
             for (place, listed) in mirrored(versions).into_iter().enumerate() {
                 let live = live.remove(entry_name(catalog.name(), chart, &listed.version).as_str());
-                work.push(self.write(turn, chart, listed, place == 0, live).boxed());
+                work.push(self.write(ctx, chart, listed, place == 0, live).boxed());
             }
         }
         for outdated in live.into_values() {
             let (scope, seen) = (&scope, Preconditions::unchanged(outdated));
             let delete = async move {
-                Ok(turn
+                Ok(ctx
                     .cluster()
                     .delete(scope, outdated.name(), &seen, Mode::Write)
                     .await
@@ -133,15 +133,15 @@ impl Mirror {
 
     async fn write(
         &self,
-        turn: &Turn,
+        ctx: &ReconcileContext,
         chart: &str,
         listed: &Listed,
         is_highest: bool,
         live: Option<&Object>,
     ) -> Result<()> {
-        let metadata = self.library.metadata(&turn.runtime.sources, listed).await?;
-        let mut wanted = entry(&turn.object, chart, listed, &metadata, is_highest);
-        let (cluster, scope) = (turn.cluster(), ENTRY.scope(turn.object.namespace()));
+        let metadata = self.library.metadata(&ctx.runtime.sources, listed).await?;
+        let mut wanted = entry(&ctx.object, chart, listed, &metadata, is_highest);
+        let (cluster, scope) = (ctx.cluster(), ENTRY.scope(ctx.object.namespace()));
         let Some(live) = live else {
             return Ok(cluster
                 .create(&scope, &wanted, Mode::Write)

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use crate::app::{Connection, Identity};
 use crate::kind::Kind;
 use crate::lock;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 pub const SERVICE_ACCOUNT: &str = "belay.dev/service-account";
 
@@ -40,23 +40,23 @@ pub fn if_in_reach(found: Found) -> Found {
     })
 }
 
-pub fn service_account(turn: &Turn) -> Option<Identity> {
-    let name = turn.object.annotation(SERVICE_ACCOUNT).or(turn
+pub fn service_account(ctx: &ReconcileContext) -> Option<Identity> {
+    let name = ctx.object.annotation(SERVICE_ACCOUNT).or(ctx
         .config()
         .giantswarm
         .service_account
         .as_deref());
     Some(Identity::ServiceAccount {
-        namespace: turn.object.namespace().into(),
+        namespace: ctx.object.namespace().into(),
         name: name?.into(),
     })
 }
 
-/// Keeps the ServiceAccount's token from one turn to the next.
+/// Keeps the ServiceAccount's token from one reconcile to the next.
 #[derive(Default)]
 struct Account(Mutex<Option<Arc<Connection>>>);
 
-impl Reach for Turn {
+impl Reach for ReconcileContext {
     fn look_up<'a>(
         &'a self,
         kind: Kind,
@@ -82,7 +82,7 @@ impl Reach for Turn {
                 .insert(connection)
                 .cluster();
             // Where the operator may not watch, a change is found by the next sync.
-            let served = &self.runtime.remit.namespaces;
+            let served = &self.runtime.scope.namespaces;
             if served.is_empty() || served.iter().any(|it| it == namespace) {
                 self.follow(kind, namespace, Some(name)).await?;
             }

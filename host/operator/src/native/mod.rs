@@ -16,7 +16,7 @@ use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Rejection, Rep
 use crate::config::{DeployOptions, Span};
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 use crate::schema::parse;
 
 pub const APP: Kind = Kind::new("belay.dev", "v1alpha1", "App", "apps");
@@ -85,14 +85,12 @@ impl Adapter for Native {
         }
     }
 
-    fn destination<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Destination>> {
-        Box::pin(async {
-            destination(&turn.object, turn.config()).map_err(Rejection::invalid_spec)
-        })
+    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>> {
+        Box::pin(async { destination(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec) })
     }
 
-    fn app<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<App>> {
-        Box::pin(async { app(&turn.object, turn.config()).map_err(Rejection::invalid_spec) })
+    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>> {
+        Box::pin(async { app(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec) })
     }
 
     fn status(&self, object: &Object, report: &Report) -> Value {

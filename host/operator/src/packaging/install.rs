@@ -17,14 +17,14 @@ use super::values::{self, SCHEMA_FROM};
 use super::{Available, INSTALL, PACKAGE};
 use crate::app::marks::{self, REQUEST};
 use crate::app::{Rejection, common};
-use crate::carvel::incumbent::Incumbent;
+use crate::carvel::kapp_controller::KappController;
 use crate::carvel::{self, APP};
 use crate::kind::Kind;
-use crate::runtime::{Controller, Next, Turn};
+use crate::runtime::{Controller, ReconcileContext, Requeue};
 
 const FINALIZER: &str = "finalizers.packageinstall.packaging.carvel.dev/delete";
 
-pub struct Installs(pub Incumbent);
+pub struct Installs(pub KappController);
 
 impl Controller for Installs {
     fn kind(&self) -> Kind {
@@ -35,22 +35,22 @@ impl Controller for Installs {
         !self.0.has_packaging()
     }
 
-    fn reconcile(&self, turn: Arc<Turn>) -> BoxFuture<'_, Result<Next>> {
+    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
         Box::pin(async move {
-            let (namespace, name) = (turn.object.namespace(), turn.object.name());
-            turn.follow(APP, namespace, Some(name)).await?;
+            let (namespace, name) = (ctx.object.namespace(), ctx.object.name());
+            ctx.follow(APP, namespace, Some(name)).await?;
             let mut install = Install {
-                turn: &turn,
-                app: turn.cluster().get(&APP.scope(namespace), name).await?,
-                status: Object(turn.object.at(&["status"]).clone()),
-                next: Next::OnChange,
+                ctx: &ctx,
+                app: ctx.cluster().get(&APP.scope(namespace), name).await?,
+                status: Object(ctx.object.at(&["status"]).clone()),
+                next: Requeue::OnChange,
             };
-            let result = match turn.object.is_being_deleted() {
+            let result = match ctx.object.is_being_deleted() {
                 true if install.own_app().is_none() => {
-                    return turn
+                    return ctx
                         .remove_finalizers(&[FINALIZER])
                         .await
-                        .map(|()| Next::OnChange);
+                        .map(|()| Requeue::OnChange);
                 }
                 true => install.delete().await,
                 false => install.update().await,
@@ -61,21 +61,21 @@ impl Controller for Installs {
 }
 
 struct Install<'a> {
-    turn: &'a Turn,
+    ctx: &'a ReconcileContext,
     app: Option<Object>,
     status: Object,
-    next: Next,
+    next: Requeue,
 }
 
 impl Install<'_> {
     fn own_app(&self) -> Option<&Object> {
         self.app
             .as_ref()
-            .filter(|app| app.owner_uids().any(|uid| uid == self.turn.object.uid()))
+            .filter(|app| app.owner_uids().any(|uid| uid == self.ctx.object.uid()))
     }
 
     async fn update(&mut self) -> Result<()> {
-        self.turn.add_finalizers(&[FINALIZER]).await?;
+        self.ctx.add_finalizers(&[FINALIZER]).await?;
         let wanted = self.wanted_app().await;
         match wanted {
             Ok((app, version)) => {
@@ -95,7 +95,7 @@ impl Install<'_> {
                 uid: Some(app.uid().into()),
                 resource_version: None,
             };
-            let (cluster, scope) = (self.turn.cluster(), APP.scope(app.namespace()));
+            let (cluster, scope) = (self.ctx.cluster(), APP.scope(app.namespace()));
             self.app = cluster
                 .delete(&scope, app.name(), &same, Mode::Write)
                 .await?;
@@ -108,21 +108,21 @@ impl Install<'_> {
             return Ok(());
         };
         let mut spec = Object(app.0["spec"].take());
-        copy_controls(&self.turn.object, &mut spec);
+        copy_controls(&self.ctx.object, &mut spec);
         app.set(&["spec"], spec.0);
         self.write(app).await
     }
 
     async fn write(&mut self, mut app: Object) -> Result<()> {
         for key in common::DATA_ANNOTATIONS {
-            match self.turn.object.annotation(key) {
+            match self.ctx.object.annotation(key) {
                 Some(value) => app.set(&["metadata", "annotations", key], value),
                 None => drop(app.remove(&["metadata", "annotations", key])),
             }
         }
-        let (cluster, scope) = (self.turn.cluster(), APP.scope(self.turn.object.namespace()));
+        let (cluster, scope) = (self.ctx.cluster(), APP.scope(self.ctx.object.namespace()));
         let is_manual = |live: &Object| {
-            live.annotation(MANUALLY_CONTROLLED).is_some() && !self.turn.object.is_being_deleted()
+            live.annotation(MANUALLY_CONTROLLED).is_some() && !self.ctx.object.is_being_deleted()
         };
         self.app = Some(match &self.app {
             None => cluster.create(&scope, &app, Mode::Write).await?,
@@ -133,35 +133,36 @@ impl Install<'_> {
     }
 
     async fn select(&mut self) -> Result<Object> {
-        let (turn, install, config) = (self.turn, &self.turn.object, self.turn.config());
+        let (ctx, install, config) = (self.ctx, &self.ctx.object, self.ctx.config());
         let refuse = |cause| Rejection::lasting("NoMatchingVersion", cause);
         let name = common::given(install, &["packageRef", "refName"]);
         let name =
             name.ok_or_else(|| refuse(anyhow::anyhow!("spec.packageRef.refName is missing")))?;
-        let namespace = turn.read(Kind::NAMESPACE, "", install.namespace()).await?;
+        let namespace = ctx.read(Kind::NAMESPACE, "", install.namespace()).await?;
         let available = Available::new(
-            turn.cluster(),
+            ctx.cluster(),
             install.namespace(),
             namespace.as_deref(),
             &config.packaging.global_namespace,
         );
         for namespace in &available.namespaces {
-            turn.follow(PACKAGE, namespace, None).await?;
+            ctx.follow(PACKAGE, namespace, None).await?;
         }
         let packages = available.list(PACKAGE, Some(&name)).await?;
         let mut kubernetes = String::new();
         if selection::needs_kubernetes_version(install, &packages) {
             let identity = common::destination(install, String::new(), config)?.identity;
-            kubernetes = turn
+            kubernetes = ctx
                 .runtime
                 .identities
-                .connect(&identity, turn)
+                .connect(&identity, ctx)
                 .await?
                 .cluster()
                 .version()
                 .await?;
             // Nothing announces a cluster's upgrade.
-            self.next = Next::sync(config.sync_period(Some(config.packaging.default_sync_period)));
+            self.next =
+                Requeue::sync(config.sync_period(Some(config.packaging.default_sync_period)));
         }
         let package = selection::select(install, &packages, &kubernetes).map_err(refuse)?;
         self.status.set(&["version"], version_of(package));
@@ -171,9 +172,9 @@ impl Install<'_> {
 
     /// With its version.
     async fn wanted_app(&mut self) -> Result<(Object, String)> {
-        let (turn, install) = (self.turn, &self.turn.object);
+        let (ctx, install) = (self.ctx, &self.ctx.object);
         let package = self.select().await?;
-        let period = turn.config().packaging.default_sync_period.0.as_secs();
+        let period = ctx.config().packaging.default_sync_period.0.as_secs();
         let derived = derive(
             install,
             &package,
@@ -182,13 +183,13 @@ impl Install<'_> {
         let derived = derived.map_err(|cause| Rejection::lasting("InvalidSpec", cause))?;
         let is_checked = values::are_checked(install, &package);
         if is_checked {
-            let unchecked = values::check(turn, &derived.spec, &package)
+            let unchecked = values::check(ctx, &derived.spec, &package)
                 .await?
                 .join(", ");
             if !unchecked.is_empty()
                 && install.text(&["status", "lastAttemptedVersion"]) != version_of(&package)
             {
-                turn.event(
+                ctx.event(
                     true,
                     "SchemaPartlyChecked",
                     &format!("these keywords of valuesSchema are not checked: {unchecked}"),
@@ -230,27 +231,27 @@ impl Install<'_> {
             }
         }
         // An operator that selects the install must select its App.
-        let selector = turn.runtime.remit.selector.as_deref().unwrap_or_default();
+        let selector = ctx.runtime.scope.selector.as_deref().unwrap_or_default();
         for key in selector.split([',', '=', '!', ' ', '(', ')']) {
             if let Some(value) = install.label(key) {
                 app.set(&["metadata", "labels", key], value);
             }
         }
         for name in &derived.placeholders {
-            ensure_placeholder(turn, name).await?;
+            ensure_placeholder(ctx, name).await?;
         }
         Ok((app, version_of(&package).into()))
     }
 
-    async fn conclude(mut self, result: Result<()>) -> Result<Next> {
-        let (turn, install) = (self.turn, &self.turn.object);
+    async fn conclude(mut self, result: Result<()>) -> Result<Requeue> {
+        let (ctx, install) = (self.ctx, &self.ctx.object);
         if result.as_ref().is_err_and(super::is_race) {
-            return Ok(Next::After(std::time::Duration::from_millis(100)));
+            return Ok(Requeue::After(std::time::Duration::from_millis(100)));
         }
         let failure = result
             .as_ref()
             .err()
-            .map(|error| format!("{:.4000}", turn.redact(&format!("{error:#}"))));
+            .map(|error| format!("{:.4000}", ctx.redact(&format!("{error:#}"))));
         show(
             &mut self.status,
             install,
@@ -259,11 +260,11 @@ impl Install<'_> {
         );
         let is_news = self.status.at(&["usefulErrorMessage"])
             != install.at(&["status", "usefulErrorMessage"]);
-        turn.set_status(self.status.0).await?;
+        ctx.set_status(self.status.0).await?;
         if let Some(failure) = failure.filter(|_| is_news) {
-            turn.event(true, "ReconcileFailed", &failure).await;
+            ctx.event(true, "ReconcileFailed", &failure).await;
         }
-        marks::answer(turn).await?;
+        marks::answer(ctx).await?;
         match result {
             Err(error) if !error.is::<Rejection>() => Err(error),
             _ => Ok(self.next),

@@ -1,4 +1,4 @@
-//! Carvel's packaging. A repository stocks Packages, and an install makes one of them into an App.
+//! Carvel's packaging. A repository provides Packages, and an install makes an App of one.
 
 mod app;
 mod available;
@@ -22,7 +22,7 @@ pub use owned::owner_reference;
 pub use selection::{DOWNGRADABLE, name_of, version_of};
 pub(crate) use values::check_app;
 
-use crate::carvel::incumbent::Incumbent;
+use crate::carvel::kapp_controller::KappController;
 use crate::config::Span;
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
@@ -66,7 +66,7 @@ impl Settings {
     }
 }
 
-pub(crate) fn family(incumbent: &Incumbent) -> Family {
+pub(crate) fn family(kapp_controller: &KappController) -> Family {
     let more = vec![
         rule(
             DATA,
@@ -85,14 +85,14 @@ pub(crate) fn family(incumbent: &Incumbent) -> Family {
             rule("", "namespaces", "get list watch"),
         ],
         controllers: vec![
-            Arc::new(repository::Repositories(incumbent.clone())),
-            Arc::new(install::Installs(incumbent.clone())),
+            Arc::new(repository::Repositories(kapp_controller.clone())),
+            Arc::new(install::Installs(kapp_controller.clone())),
         ],
         ..Family::default()
     }
 }
 
-/// Someone else has written in between, which calls for another turn and no report.
+/// Someone else has written in between, which calls for another reconcile and no report.
 fn is_race(error: &anyhow::Error) -> bool {
     (error.downcast_ref::<belay_cluster::Error>()).is_some_and(|it| it.has_code(409))
 }

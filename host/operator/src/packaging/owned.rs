@@ -6,7 +6,7 @@ use belay_manifest::Object;
 use serde_json::{Value, json};
 
 use crate::kind::Kind;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 pub fn owner_reference(owner: &Object) -> Value {
     json!({
@@ -19,11 +19,11 @@ pub fn owner_reference(owner: &Object) -> Value {
 }
 
 /// Makes an empty pull Secret for secretgen-controller to fill. One of that name is left as it is.
-pub async fn ensure_placeholder(turn: &Turn, name: &str) -> Result<()> {
-    let namespace = turn.object.namespace();
-    // Not through the turn, which would remember that it is missing.
-    turn.follow(Kind::SECRET, namespace, Some(name)).await?;
-    if turn
+pub async fn ensure_placeholder(ctx: &ReconcileContext, name: &str) -> Result<()> {
+    let namespace = ctx.object.namespace();
+    // Not through the context, which would remember that it is missing.
+    ctx.follow(Kind::SECRET, namespace, Some(name)).await?;
+    if ctx
         .cluster()
         .get(&Kind::SECRET.scope(namespace), name)
         .await?
@@ -37,12 +37,12 @@ pub async fn ensure_placeholder(turn: &Turn, name: &str) -> Result<()> {
         "metadata": {
             "name": name,
             "annotations": {"secretgen.carvel.dev/image-pull-secret": ""},
-            "ownerReferences": [owner_reference(&turn.object)],
+            "ownerReferences": [owner_reference(&ctx.object)],
         },
         "type": "kubernetes.io/dockerconfigjson",
         "stringData": {".dockerconfigjson": r#"{"auths":{}}"#},
     }));
-    match turn
+    match ctx
         .cluster()
         .create(&Kind::SECRET.scope(namespace), &secret, Mode::Write)
         .await

@@ -13,7 +13,7 @@ use super::selection::{name_of, version_of};
 use super::{PACKAGE, schema};
 use crate::app::Rejection;
 use crate::kind::Kind;
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 /// On an App: the Package, as `namespace/name`, whose schema its values must fit.
 pub const SCHEMA_FROM: &str = "belay.dev/values-schema-from";
@@ -29,25 +29,29 @@ pub fn are_checked(install: &Object, package: &Object) -> bool {
     schema_of(package).is_object() && !is_waived.contains(&true)
 }
 
-/// For the turn of an App, which passes unless an install has made it.
-pub async fn check_app(turn: &Turn) -> Result<()> {
-    let app = &turn.object;
+/// For the reconcile of an App, which passes unless an install has made it.
+pub async fn check_app(ctx: &ReconcileContext) -> Result<()> {
+    let app = &ctx.object;
     let reference = app
         .annotation(SCHEMA_FROM)
         .and_then(|it| it.split_once('/'));
-    let visible = [app.namespace(), &turn.config().packaging.global_namespace];
+    let visible = [app.namespace(), &ctx.config().packaging.global_namespace];
     if let Some((namespace, name)) = reference.filter(|it| visible.contains(&it.0))
         && app.annotation(MANUALLY_CONTROLLED).is_none()
-        && let Some(package) = turn.read(PACKAGE, namespace, name).await?
+        && let Some(package) = ctx.read(PACKAGE, namespace, name).await?
     {
-        check(turn, app.at(&["spec"]), &package).await?;
+        check(ctx, app.at(&["spec"]), &package).await?;
     }
     Ok(())
 }
 
 /// Checks what an App's `spec` has beyond the package's own values. Returns the schema's keywords
 /// that could not be checked.
-pub async fn check(turn: &Turn, spec: &Value, package: &Object) -> Result<Vec<&'static str>> {
+pub async fn check(
+    ctx: &ReconcileContext,
+    spec: &Value,
+    package: &Object,
+) -> Result<Vec<&'static str>> {
     let Some((index, kind)) = receiver(spec) else {
         return Ok(Vec::new());
     };
@@ -60,9 +64,7 @@ pub async fn check(turn: &Turn, spec: &Value, package: &Object) -> Result<Vec<&'
         .skip(own.len())
         .filter_map(|it| it["secretRef"]["name"].as_str())
     {
-        let secret = turn
-            .read(Kind::SECRET, turn.object.namespace(), name)
-            .await?;
+        let secret = ctx.read(Kind::SECRET, ctx.object.namespace(), name).await?;
         let secret = secret.with_context(|| format!("Secret `{name}` does not exist"));
         for document in secret.and_then(|it| documents(&it)).map_err(refuse)? {
             merge(&mut values, document);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use belay_manifest::Object;
 use futures::future::BoxFuture;
 
-use super::{Runtime, Turn};
+use super::{ReconcileContext, Runtime};
 use crate::kind::Kind;
 
 pub trait Controller: Send + Sync {
@@ -33,27 +33,27 @@ pub trait Controller: Send + Sync {
         }
     }
 
-    /// One object has one turn at a time. An error is logged and backed off from.
-    fn reconcile(&self, turn: Arc<Turn>) -> BoxFuture<'_, anyhow::Result<Next>>;
+    /// One object has one reconcile at a time. An error is logged and backed off from.
+    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, anyhow::Result<Requeue>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wake {
     No,
-    /// A turn, once any that is running has ended.
+    /// A reconcile, once any that is running has ended.
     Afterwards,
     /// Likewise, and the one that is running is cancelled.
     Interrupt,
 }
 
-/// When the object gets its next turn, unless it or something that it follows changes sooner.
+/// When the object gets its next reconcile, unless it or something that it follows changes sooner.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
+pub enum Requeue {
     OnChange,
     After(Duration),
 }
 
-impl Next {
+impl Requeue {
     /// Up to a tenth later than `period`, so that objects made together drift apart.
     pub fn sync(period: Duration) -> Self {
         Self::After(period.mul_f64(1.0 + fastrand::f64() / 10.0))
@@ -80,10 +80,9 @@ mod tests {
             ("capped whatever the period", u32::MAX, 86_400, 300),
         ];
         for (name, failures, period, most) in cases {
-            let delays = [(); 20].map(|()| Next::backoff(failures, Duration::from_secs(period)));
+            let delays = [(); 20].map(|()| Requeue::backoff(failures, Duration::from_secs(period)));
             let most = Duration::from_secs(most);
-            let fits =
-                |next: &Next| matches!(next, Next::After(it) if (most * 3 / 4..=most).contains(it));
+            let fits = |next: &Requeue| matches!(next, Requeue::After(it) if (most * 3 / 4..=most).contains(it));
             assert!(delays.iter().all(fits), "{name}: {delays:?}");
             assert!(delays.iter().any(|it| *it != delays[0]), "{name}");
         }

@@ -1,5 +1,6 @@
-//! Watches the served kinds, and gives each object that is this replica's its turns.
+//! Watches the served kinds, and reconciles each object that is this replica's.
 
+mod context;
 mod controller;
 mod log;
 mod objects;
@@ -9,7 +10,6 @@ mod references;
 mod replicas;
 mod thread;
 mod tracked;
-mod turn;
 mod worker;
 
 use std::collections::HashMap;
@@ -21,22 +21,22 @@ use belay_compat::Selector;
 use belay_pipeline::recipe::Sources;
 use tokio_util::sync::CancellationToken;
 
-pub use controller::{Controller, Next, Wake};
-pub use process::{Setting, run};
+pub use context::{ReconcileContext, with_finalizers};
+pub use controller::{Controller, Requeue, Wake};
+pub use process::{RunOptions, run};
 pub use thread::on_own_thread;
 pub use tracked::{Cause, Key, Tracked};
-pub use turn::{Turn, with_finalizers};
 
-use crate::Remit;
+use crate::OperatorScope;
 use crate::app::{Drift, Identities};
 use crate::kind::Kind;
 use crate::metrics::Metrics;
 
-/// What all turns of one process share.
+/// What all reconciles of one process share.
 pub struct Runtime {
     /// With the operator's own rights.
     pub cluster: Cluster,
-    pub remit: Remit,
+    pub scope: OperatorScope,
     pub sources: Sources,
     pub identities: Identities,
     pub drift: Drift,
@@ -46,14 +46,14 @@ pub struct Runtime {
     budget: belay_budget::Budget,
     selector: Option<Selector>,
     references: references::References,
-    queue: queue::Queue,
+    queue: queue::WorkQueue,
     replicas: replicas::Replicas,
     objects: Mutex<HashMap<Key, Arc<Tracked>>>,
     /// Set once every served kind has been listed.
     is_serving: AtomicBool,
     stop: CancellationToken,
-    /// Each turn holds it for reading, so that a shutdown can wait for them all.
-    turns: tokio::sync::RwLock<()>,
+    /// Each reconcile holds it for reading, so that a shutdown can wait for them all.
+    reconciles: tokio::sync::RwLock<()>,
 }
 
 /// A task that ends when this is dropped.
@@ -104,11 +104,11 @@ impl Runtime {
         })
     }
 
-    /// Gives that object a turn now, if it is this replica's and is not having one.
-    pub fn hasten(&self, kind: Kind, namespace: &str, name: &str) {
+    /// Enqueues that object, if it is this replica's and is not being reconciled.
+    pub fn enqueue_if_idle(&self, kind: Kind, namespace: &str, name: &str) {
         let is_idle = |it: &Arc<Tracked>| crate::lock(&it.state).running.is_none();
         if let Some(tracked) = self.tracked(kind, namespace, name).filter(is_idle) {
-            tracked.nudge(Cause::Doubt);
+            tracked.enqueue(Cause::Resync);
         }
     }
 

@@ -92,7 +92,7 @@ impl Runtime {
                 tracked.wake.notify_one();
             }
         } else {
-            state.let_go();
+            state.disown();
         }
         self.assign(tracked, state, &object);
     }
@@ -109,9 +109,13 @@ impl Runtime {
         if is_ours {
             state.is_ours = true;
             let is_seen = object.int(&["status", "observedGeneration"]) == object.generation();
-            state.add(if is_seen { Cause::Doubt } else { Cause::Change });
+            state.add(if is_seen {
+                Cause::Resync
+            } else {
+                Cause::Change
+            });
         } else {
-            state.let_go();
+            state.disown();
         }
         tracked.wake.notify_one();
     }
@@ -130,7 +134,7 @@ impl Runtime {
         if let Some(tracked) = lock(&self.objects).get(key) {
             let mut state = lock(&tracked.state);
             (state.is_gone, state.awaited) = (true, None);
-            state.let_go();
+            state.disown();
             tracked.wake.notify_one();
         }
         self.references.touch(key.kind, &key.namespace, &key.name);

@@ -12,19 +12,19 @@ use belay_pipeline::Plugins;
 use belay_pipeline::recipe::Sources;
 use tokio_util::sync::CancellationToken;
 
-use super::queue::Queue;
+use super::queue::WorkQueue;
 use super::references::References;
 use super::replicas::Replicas;
 use super::{Controller, Runtime};
 use crate::app::Identities;
 use crate::metrics::Metrics;
-use crate::{Remit, server};
+use crate::{OperatorScope, server};
 
 /// Enough for interrupted runs to record that and release their locks; a pod gets 30 s.
-const FAREWELL: Duration = Duration::from_secs(15);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(15);
 
 /// Where and as whom the process runs.
-pub struct Setting {
+pub struct RunOptions {
     pub access: Access,
     /// Of the Leases; by default that of the pod or the kubeconfig.
     pub namespace: Option<String>,
@@ -35,12 +35,12 @@ pub struct Setting {
 }
 
 /// Logs JSON to stderr, and returns once `stop` is cancelled.
-pub async fn run(remit: Remit, setting: Setting, stop: CancellationToken) -> Result<()> {
+pub async fn run(scope: OperatorScope, options: RunOptions, stop: CancellationToken) -> Result<()> {
     super::log::start()?;
     keep_heap_small();
-    let runtime = Arc::new(Runtime::new(remit, &setting, stop.clone()).await?);
+    let runtime = Arc::new(Runtime::new(scope, &options, stop.clone()).await?);
     let mut address = None;
-    if let Some(listen) = &setting.listen {
+    if let Some(listen) = &options.listen {
         let it = runtime.clone();
         let is_ready = move || it.is_serving.load(Ordering::SeqCst) && !it.stop.is_cancelled();
         address = Some(
@@ -59,7 +59,7 @@ pub async fn run(remit: Remit, setting: Setting, stop: CancellationToken) -> Res
     let life = async {
         let result = stop.run_until_cancelled(serve).await.unwrap_or(Ok(()));
         stop.cancel();
-        let _ = tokio::time::timeout(FAREWELL, runtime.turns.write()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, runtime.reconciles.write()).await;
         result
     };
     let result = tokio::select! {
@@ -71,40 +71,44 @@ pub async fn run(remit: Remit, setting: Setting, stop: CancellationToken) -> Res
 }
 
 impl Runtime {
-    async fn new(remit: Remit, setting: &Setting, stop: CancellationToken) -> Result<Self> {
-        let selector = remit.check()?;
-        let settings = remit.config.sources();
+    async fn new(
+        scope: OperatorScope,
+        options: &RunOptions,
+        stop: CancellationToken,
+    ) -> Result<Self> {
+        let selector = scope.check()?;
+        let settings = scope.config.sources();
         let addresses = settings.network.policy.clone().unwrap_or_default();
         let events = Events::new(|event| {
             if let Event::Note { message } = event {
                 tracing::info!(message);
             }
         });
-        let plugins = Plugins::discover(&setting.plugin_dirs, &events)?;
+        let plugins = Plugins::discover(&options.plugin_dirs, &events)?;
         let sources = Sources::for_tenants(settings, plugins)?;
-        let cluster = Cluster::connect(&setting.access).await?;
-        let anonymous = Anonymous::connect(&setting.access).await?;
-        let namespace = (setting.namespace.as_deref()).unwrap_or(cluster.default_namespace());
-        let budget = belay_budget::Budget::new(remit.config.memory_budget());
+        let cluster = Cluster::connect(&options.access).await?;
+        let anonymous = Anonymous::connect(&options.access).await?;
+        let namespace = (options.namespace.as_deref()).unwrap_or(cluster.default_namespace());
+        let budget = belay_budget::Budget::new(scope.config.memory_budget());
         budget.enforce();
-        let (who, metrics) = (replica_name(&setting.host_name), Metrics::new(&budget));
+        let (who, metrics) = (replica_name(&options.host_name), Metrics::new(&budget));
         Ok(Self {
             sources,
             identities: Identities::new(cluster.clone(), anonymous, addresses),
             drift: Default::default(),
             budget,
             selector,
-            references: References::new(cluster.clone(), !remit.namespaces.is_empty()),
-            queue: Queue::new(remit.config.concurrency(), metrics.queue_depth.clone()),
-            replicas: Replicas::new(cluster.clone(), namespace, &who, &remit),
+            references: References::new(cluster.clone(), !scope.namespaces.is_empty()),
+            queue: WorkQueue::new(scope.config.concurrency(), metrics.queue_depth.clone()),
+            replicas: Replicas::new(cluster.clone(), namespace, &who, &scope),
             objects: Default::default(),
             is_serving: false.into(),
             stop,
-            turns: Default::default(),
+            reconciles: Default::default(),
             metrics,
             who,
             cluster,
-            remit,
+            scope,
         })
     }
 
@@ -112,7 +116,7 @@ impl Runtime {
         let controllers = self.controllers().await?;
         let renewed = self.replicas.renew().await;
         renewed.context("each replica needs a Lease")?;
-        let mut namespaces = self.remit.namespaces.clone();
+        let mut namespaces = self.scope.namespaces.clone();
         namespaces.sort();
         namespaces.dedup();
         namespaces.extend(namespaces.is_empty().then(String::new));
@@ -130,7 +134,7 @@ impl Runtime {
         let (discovery, mut started) = (self.cluster.discover().await?, Vec::new());
         let mut is_any_defined = false;
         for controller in self
-            .remit
+            .scope
             .families()
             .into_iter()
             .flat_map(|it| it.controllers)
@@ -159,13 +163,13 @@ impl Runtime {
 /// glibc would give each busy thread a heap of its own, and keep what a compiled plugin has freed.
 fn keep_heap_small() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for (setting, value) in [
+    for (options, value) in [
         (libc::M_ARENA_MAX, 2),
         (libc::M_MMAP_THRESHOLD, 1 << 20),
         (libc::M_TRIM_THRESHOLD, 4 << 20),
     ] {
         // SAFETY: it takes no pointer, and the allocator's lock guards its settings.
-        unsafe { libc::mallopt(setting, value) };
+        unsafe { libc::mallopt(options, value) };
     }
 }
 

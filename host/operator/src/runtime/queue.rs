@@ -1,120 +1,139 @@
-//! Limits how many turns work at once, fairly between namespaces.
+//! The work queue: limits how many reconciles run at once, fairly between namespaces.
 //!
-//! A turn first needs one of its namespace's places, of which there are half as many as in all.
-//! So a namespace can neither fill the operator nor put its whole backlog before another's turn.
-//! Routine turns get half of either, which leaves room for changes.
+//! One namespace may use half of the workers, so it can neither fill the operator nor put its
+//! whole backlog before another's. Routine reconciles may use half of either limit, which leaves
+//! room for the urgent ones that follow a change.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
 
 use crate::lock;
 
-/// After this long a turn moves to a place for slow ones, if there is any; then it needs none.
+/// After this long a reconcile moves to a slow worker, as soon as one is free.
 const SLOW: Duration = Duration::from_secs(3);
+/// After this long it counts against no limit.
 const STUCK: Duration = Duration::from_secs(30);
 
-pub struct Queue {
-    all: Line,
-    /// These are limited too, or a slow API server would be answered with ever more turns.
-    slow: Arc<Semaphore>,
-    places: usize,
-    lines: Mutex<HashMap<String, Weak<Line>>>,
+pub struct WorkQueue {
+    workers: usize,
+    global: Limit,
+    by_namespace: Mutex<HashMap<String, Weak<Limit>>>,
+    /// These are limited too, or a slow API server would be answered with ever more reconciles.
+    slow_workers: Arc<Semaphore>,
     depth: Gauge,
 }
 
-pub struct Line {
-    any: Arc<Semaphore>,
-    routine: Arc<Semaphore>,
-}
-
-impl Line {
-    fn new(places: usize) -> Self {
+impl WorkQueue {
+    pub fn new(workers: usize, depth: Gauge) -> Self {
         Self {
-            any: Arc::new(Semaphore::new(places)),
-            routine: Arc::new(Semaphore::new(places.div_ceil(2))),
-        }
-    }
-}
-
-pub struct Slot {
-    /// In the turn's namespace, and among all.
-    places: Mutex<[Vec<OwnedSemaphorePermit>; 2]>,
-    slow: Arc<Semaphore>,
-}
-
-impl Slot {
-    pub fn release(&self) {
-        *lock(&self.places) = Default::default();
-    }
-
-    pub async fn age(&self) -> Infallible {
-        let move_over = async {
-            tokio::time::sleep(SLOW).await;
-            let among_slow = self.slow.clone().acquire_owned().await;
-            self.exchange(among_slow.into_iter().collect());
-            std::future::pending::<()>().await;
-        };
-        let _ = tokio::time::timeout(STUCK, move_over).await;
-        self.release();
-        std::future::pending().await
-    }
-
-    /// Gives up the place among all for another, unless it has been released.
-    fn exchange(&self, other: Vec<OwnedSemaphorePermit>) {
-        let [_, among_all] = &mut *lock(&self.places);
-        if !among_all.is_empty() {
-            *among_all = other;
-        }
-    }
-}
-
-struct Counted<'a>(&'a Gauge);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
-}
-
-impl Queue {
-    pub fn new(places: usize, depth: Gauge) -> Self {
-        Self {
-            all: Line::new(places),
-            slow: Arc::new(Semaphore::new(places)),
-            places,
-            lines: Mutex::default(),
+            workers,
+            global: Limit::new(workers),
+            by_namespace: Mutex::default(),
+            slow_workers: Arc::new(Semaphore::new(workers)),
             depth,
         }
     }
 
-    pub fn line(&self, namespace: &str) -> Arc<Line> {
-        let mut lines = lock(&self.lines);
-        crate::share(&mut lines, namespace.into(), || {
-            Line::new(self.places.div_ceil(2))
-        })
+    /// The limit that a namespace's objects share, for as long as one of them holds it.
+    pub fn limit_of(&self, namespace: &str) -> Arc<Limit> {
+        let half = || Limit::new(self.workers.div_ceil(2));
+        crate::share(&mut lock(&self.by_namespace), namespace.into(), half)
     }
 
-    pub async fn admit(&self, line: &Line, is_urgent: bool) -> Slot {
-        self.depth.inc();
-        let _counted = Counted(&self.depth);
-        let slot = Slot {
-            places: Mutex::default(),
-            slow: self.slow.clone(),
-        };
-        let routine = [&line.routine, &self.all.routine];
-        let rounds = (!is_urgent).then_some(routine).into_iter();
-        for semaphores in rounds.chain([[&line.any, &self.all.any]]) {
-            for (level, semaphore) in semaphores.into_iter().enumerate() {
-                let permit = semaphore.clone().acquire_owned().await;
-                lock(&slot.places)[level].extend(permit);
-            }
+    /// Waits until a reconcile may start. The namespace's permit comes first, so that its backlog
+    /// waits there and not in front of other namespaces.
+    pub async fn admit(&self, namespace: &Limit, is_urgent: bool) -> Slot {
+        let _waiting = Waiting::count_in(&self.depth);
+        let mut permits = Permits::default();
+        if !is_urgent {
+            permits.namespace.extend(acquire(&namespace.routine).await);
+            permits.global.extend(acquire(&self.global.routine).await);
         }
-        slot
+        permits.namespace.extend(acquire(&namespace.total).await);
+        permits.global.extend(acquire(&self.global.total).await);
+        Slot {
+            permits: Mutex::new(Some(permits)),
+            slow_workers: self.slow_workers.clone(),
+        }
+    }
+}
+
+/// How many reconciles may run at once, and how many of those may be routine.
+pub struct Limit {
+    total: Arc<Semaphore>,
+    routine: Arc<Semaphore>,
+}
+
+impl Limit {
+    fn new(workers: usize) -> Self {
+        Self {
+            total: Arc::new(Semaphore::new(workers)),
+            routine: Arc::new(Semaphore::new(workers.div_ceil(2))),
+        }
+    }
+}
+
+/// What a running reconcile holds of the limits.
+pub struct Slot {
+    /// `None` once released.
+    permits: Mutex<Option<Permits>>,
+    slow_workers: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct Permits {
+    namespace: Vec<OwnedSemaphorePermit>,
+    global: Vec<OwnedSemaphorePermit>,
+}
+
+impl Slot {
+    pub fn release(&self) {
+        *lock(&self.permits) = None;
+    }
+
+    /// Runs beside the reconcile, and keeps a long one from holding up the others.
+    pub async fn age(&self) -> Infallible {
+        let _ = timeout(STUCK, self.move_when_slow()).await;
+        self.release();
+        pending().await
+    }
+
+    async fn move_when_slow(&self) -> Infallible {
+        sleep(SLOW).await;
+        let slow_worker = Vec::from_iter(acquire(&self.slow_workers).await);
+        match &mut *lock(&self.permits) {
+            Some(permits) => permits.global = slow_worker,
+            None => drop(slow_worker),
+        }
+        pending().await
+    }
+}
+
+/// Always `Some`, as no semaphore here is ever closed.
+async fn acquire(semaphore: &Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
+    semaphore.clone().acquire_owned().await.ok()
+}
+
+/// Counts towards the queue's depth until it is dropped, since a wait may be cancelled.
+struct Waiting<'a>(&'a Gauge);
+
+impl<'a> Waiting<'a> {
+    fn count_in(depth: &'a Gauge) -> Self {
+        depth.inc();
+        Self(depth)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }
 
@@ -126,11 +145,11 @@ mod tests {
 
     #[test]
     fn no_namespace_and_no_routine_work_can_fill_the_queue() {
-        let queue = Queue::new(8, Gauge::default());
+        let queue = WorkQueue::new(8, Gauge::default());
         let take = |namespace, is_urgent| -> Vec<_> {
-            let line = queue.line(namespace);
-            let slots = std::iter::from_fn(|| queue.admit(&line, is_urgent).now_or_never());
-            slots.map(|slot| (slot, line.clone())).collect()
+            let limit = queue.limit_of(namespace);
+            let slots = std::iter::from_fn(|| queue.admit(&limit, is_urgent).now_or_never());
+            slots.map(|slot| (slot, limit.clone())).collect()
         };
         let (busy, other) = (take("busy", true), take("other", true));
         assert_eq!(

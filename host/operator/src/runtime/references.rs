@@ -45,7 +45,7 @@ struct Entry {
 impl Entry {
     fn touch(&mut self, cause: Cause) {
         (self.read, self.changes) = (None, self.changes + 1);
-        self.readers.iter().for_each(|reader| reader.nudge(cause));
+        self.readers.iter().for_each(|reader| reader.enqueue(cause));
     }
 }
 
@@ -62,10 +62,10 @@ impl Entries {
         }
     }
 
-    fn doubt(&self, kind: Kind, namespace: &str) {
+    fn resync(&self, kind: Kind, namespace: &str) {
         for (interest, entry) in lock(&self.0).iter_mut() {
             if interest.kind == kind && (namespace.is_empty() || interest.namespace == namespace) {
-                entry.touch(Cause::Doubt);
+                entry.touch(Cause::Resync);
             }
         }
     }
@@ -167,7 +167,7 @@ impl References {
         let task = follower.run(self.cluster.clone(), move |news| match news {
             News::Present(it) | News::Deleted(it) => entries.touch(kind, it.namespace(), it.name()),
             News::Listed(_) => {
-                entries.doubt(kind, &namespace);
+                entries.resync(kind, &namespace);
                 sender.send_replace(Some(Ok(())));
             }
             News::Unreadable(error) => {

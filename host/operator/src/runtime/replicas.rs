@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use super::{Key, Runtime};
 use crate::kind::Kind;
-use crate::{Remit, lock};
+use crate::{OperatorScope, lock};
 
 const LEASE: Kind = Kind::new("coordination.k8s.io", "v1", "Lease", "leases");
 const GROUP_LABEL: &str = "belay.dev/replica-of";
@@ -32,16 +32,16 @@ pub struct Replicas {
     scope: Scope,
     /// Only replicas that serve the same objects share them.
     group: String,
-    roster: Mutex<Roster>,
+    members: Mutex<Members>,
 }
 
-struct Roster {
+struct Members {
     own: String,
     /// By name: the version of the Lease, and our renewals since.
     peers: HashMap<String, (String, u32)>,
 }
 
-impl Roster {
+impl Members {
     /// Returns the Leases of those who have turned out dead, with their versions.
     fn see(&mut self, lease: &Object, now: Timestamp) -> Vec<(String, String)> {
         let (name, version) = (lease.name(), lease.resource_version());
@@ -65,22 +65,22 @@ impl Roster {
 }
 
 impl Replicas {
-    pub fn new(cluster: Cluster, namespace: &str, name: &str, remit: &Remit) -> Self {
+    pub fn new(cluster: Cluster, namespace: &str, name: &str, scope: &OperatorScope) -> Self {
         let (own, peers) = (name.into(), HashMap::new());
         Self {
             cluster,
             scope: LEASE.scope(namespace),
-            group: digest(&json!(remit.arguments())),
-            roster: Mutex::new(Roster { own, peers }),
+            group: digest(&json!(scope.arguments())),
+            members: Mutex::new(Members { own, peers }),
         }
     }
 
     pub fn owns(&self, key: &Key) -> bool {
-        lock(&self.roster).owns(&key.namespace, &key.name)
+        lock(&self.members).owns(&key.namespace, &key.name)
     }
 
     fn own(&self) -> String {
-        lock(&self.roster).own.clone()
+        lock(&self.members).own.clone()
     }
 
     pub async fn renew(&self) -> Result<(), Error> {
@@ -139,21 +139,21 @@ impl Runtime {
         let (listed, answer) = oneshot::channel();
         let (runtime, mut listed) = (self.clone(), Some(listed));
         tokio::spawn(follower.run(self.cluster.clone(), move |news| {
-            let mut roster = lock(&runtime.replicas.roster);
-            let before = roster.peers.len();
+            let mut members = lock(&runtime.replicas.members);
+            let before = members.peers.len();
             match news {
                 News::Present(lease) => {
-                    for (name, version) in roster.see(&lease, Timestamp::now()) {
+                    for (name, version) in members.see(&lease, Timestamp::now()) {
                         let it = runtime.clone();
                         tokio::spawn(async move { it.replicas.delete(&name, Some(version)).await });
                     }
                 }
-                News::Deleted(lease) => drop(roster.peers.remove(lease.name())),
+                News::Deleted(lease) => drop(members.peers.remove(lease.name())),
                 News::Listed(_) => _ = listed.take().map(|listed| listed.send(())),
                 News::Unreadable(error) => tracing::error!(%error, "cannot follow the replicas"),
             }
-            let peers = roster.peers.len();
-            drop(roster);
+            let peers = members.peers.len();
+            drop(members);
             runtime.metrics.replicas.set(1 + peers as i64);
             if peers != before {
                 tracing::info!(replicas = peers + 1, "sharing the work anew");
@@ -168,17 +168,19 @@ impl Runtime {
 mod tests {
     use super::*;
 
-    fn roster(own: &str, all: &[&str]) -> Roster {
+    fn members(own: &str, all: &[&str]) -> Members {
         let peers = all.iter().filter(|it| **it != own);
         let peers = peers.map(|it| ((*it).into(), Default::default())).collect();
         let own = own.into();
-        Roster { own, peers }
+        Members { own, peers }
     }
 
     #[test]
     fn each_object_has_one_owner_and_moves_only_when_that_one_goes() {
         let owner = |all: &[&'static str], name: &str| {
-            let owners = all.iter().filter(|own| roster(own, all).owns("shop", name));
+            let owners = all
+                .iter()
+                .filter(|own| members(own, all).owns("shop", name));
             <[_; 1]>::try_from(owners.copied().collect::<Vec<_>>()).unwrap()[0]
         };
         let mut shares = HashMap::<_, u32>::new();
@@ -196,18 +198,18 @@ mod tests {
     /// Old and new replicas run side by side during an upgrade.
     #[test]
     fn objects_are_shared_as_in_every_release() {
-        let is_ours = |number| roster("a", &["b"]).owns("shop", &format!("app-{number}"));
+        let is_ours = |number| members("a", &["b"]).owns("shop", &format!("app-{number}"));
         let ours = Vec::from_iter((0..16).filter(|number| is_ours(*number)));
         assert_eq!(ours, [0, 2, 3, 6, 8, 12, 13, 14, 15]);
     }
 
     #[test]
     fn a_peer_is_dead_after_missing_our_renewals_or_if_its_lease_is_ancient() {
-        let (mut roster, now) = (roster("us", &[]), Timestamp::constant(3600, 0));
+        let (mut members, now) = (members("us", &[]), Timestamp::constant(3600, 0));
         let mut see = |name, version, renewed: Timestamp| {
             let metadata = json!({"name": name, "resourceVersion": version});
             let lease = json!({"metadata": metadata, "spec": {"renewTime": renewed}});
-            roster.see(&Object(lease), now).len()
+            members.see(&Object(lease), now).len()
         };
         assert_eq!(see("ancient", "1", Timestamp::UNIX_EPOCH), 1);
         let sightings = [

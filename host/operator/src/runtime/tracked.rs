@@ -1,4 +1,4 @@
-//! One object of a served kind, and why it is owed a turn.
+//! One object of a served kind, and why it is due for a reconcile.
 
 use std::sync::{Arc, Mutex};
 
@@ -37,16 +37,16 @@ pub enum Cause {
     /// The object has changed, or something that it follows.
     Change,
     /// It may have been missed, as by a replica that has just begun to serve it.
-    Doubt,
+    Resync,
     /// Something that it has deployed has changed.
     Drift,
 }
 
-/// None is set in a turn that came on time.
+/// None is set in a reconcile that came on time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Causes {
     pub change: bool,
-    pub doubt: bool,
+    pub resync: bool,
     pub drift: bool,
 }
 
@@ -65,11 +65,11 @@ pub(super) struct State {
     pub awaited: Option<String>,
     pub is_gone: bool,
     pub is_ours: bool,
-    /// What was kept between turns is about another object, or may be out of date.
+    /// What was kept between reconciles is about another object, or may be out of date.
     pub starts_afresh: bool,
     pub causes: Causes,
     pub running: Option<CancellationToken>,
-    /// The turn that is running is for a change.
+    /// The reconcile that is running is for a change.
     pub is_changing: bool,
 }
 
@@ -81,7 +81,7 @@ impl State {
     pub fn add(&mut self, cause: Cause) {
         match cause {
             Cause::Change => self.causes.change = true,
-            Cause::Doubt => self.causes.doubt = true,
+            Cause::Resync => self.causes.resync = true,
             Cause::Drift => self.causes.drift = true,
         }
     }
@@ -90,7 +90,7 @@ impl State {
         self.running.iter().for_each(CancellationToken::cancel);
     }
 
-    pub fn let_go(&mut self) {
+    pub fn disown(&mut self) {
         (self.is_ours, self.starts_afresh) = (false, true);
         self.interrupt();
     }
@@ -105,18 +105,18 @@ impl Tracked {
         lock(&self.state).is_gone
     }
 
-    /// Asks for a turn.
-    pub fn nudge(&self, cause: Cause) {
+    /// Asks for a reconcile.
+    pub fn enqueue(&self, cause: Cause) {
         lock(&self.state).add(cause);
         self.wake.notify_one();
     }
 
-    /// For the running turn: whether a change has asked for another.
+    /// For the running reconcile: whether a change has asked for another.
     pub fn has_changed(&self) -> bool {
         lock(&self.state).causes.change
     }
 
-    /// For the running turn: resolves each time that a change has asked for another.
+    /// For the running reconcile: resolves each time that a change has asked for another.
     pub async fn changed(&self) {
         loop {
             self.wake.notified().await;

@@ -1,4 +1,4 @@
-//! The task of one object: it waits for a cause and for a place in the queue, then takes a turn.
+//! The task of one object: it waits for a cause and for a slot in the work queue, then reconciles.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -9,10 +9,10 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
+use super::context::Retained;
 use super::queue::Slot;
 use super::tracked::Causes;
-use super::turn::Kept;
-use super::{Next, Runtime, Tracked, Turn};
+use super::{ReconcileContext, Requeue, Runtime, Tracked};
 use crate::lock;
 
 const SHORTEST_DRIFT_GAP: Duration = Duration::from_millis(250);
@@ -21,14 +21,14 @@ const LONGEST_DRIFT_GAP: Duration = Duration::from_secs(30);
 #[derive(Default)]
 struct Schedule {
     due: Option<Instant>,
-    /// When the last turn for drift ended, and how long the next must wait.
+    /// When the last reconcile for drift ended, and how long the next must wait.
     drift: Option<(Instant, Duration)>,
     errors: u32,
 }
 
 impl Schedule {
     fn next(&self, causes: Causes, now: Instant) -> Option<Instant> {
-        let for_change = (causes.change || causes.doubt).then_some(now);
+        let for_change = (causes.change || causes.resync).then_some(now);
         let for_drift = (causes.drift).then(|| self.drift.map_or(now, |(last, gap)| last + gap));
         [for_change, for_drift, self.due]
             .into_iter()
@@ -36,7 +36,8 @@ impl Schedule {
             .min()
     }
 
-    /// An object that never rests, or a rival that keeps changing it back, gets ever fewer turns.
+    /// An object that never rests, or a rival that keeps changing it back, gets ever fewer
+    /// reconciles.
     fn drifted(&mut self, began: Instant, ended: Instant) {
         let is_restless = |(last, gap): &_| began < *last + *gap * 2 + Duration::from_secs(5);
         let gap = (self.drift.filter(is_restless)).map_or(SHORTEST_DRIFT_GAP, |(_, gap)| gap * 2);
@@ -46,8 +47,8 @@ impl Schedule {
 
 impl Runtime {
     pub(super) async fn work_on(self: Arc<Self>, tracked: Arc<Tracked>) {
-        let line = self.queue.line(&tracked.key.namespace);
-        let (mut kept, mut schedule) = (Kept::default(), Schedule::default());
+        let limit = self.queue.limit_of(&tracked.key.namespace);
+        let (mut retained, mut schedule) = (Retained::default(), Schedule::default());
         while !self.stop.is_cancelled() {
             let (is_ours, causes, starts_afresh) = {
                 let mut state = lock(&tracked.state);
@@ -55,7 +56,7 @@ impl Runtime {
                 (state.is_ours, state.causes, starts_afresh)
             };
             if starts_afresh {
-                (kept, schedule) = Default::default();
+                (retained, schedule) = Default::default();
             }
             if !is_ours && self.forget(&tracked) {
                 return;
@@ -67,29 +68,29 @@ impl Runtime {
             let slot = tokio::select! {
                 slot = async {
                     sleep_until(when).await;
-                    Box::pin(self.queue.admit(&line, causes.change)).await
+                    Box::pin(self.queue.admit(&limit, causes.change)).await
                 } => slot,
                 () = overtaken(&tracked, causes) => continue,
             };
-            Box::pin(self.take_turn(&tracked, slot, &mut kept, &mut schedule)).await;
+            Box::pin(self.reconcile(&tracked, slot, &mut retained, &mut schedule)).await;
         }
     }
 
-    async fn take_turn(
+    async fn reconcile(
         self: &Arc<Self>,
         tracked: &Arc<Tracked>,
         slot: Slot,
-        kept: &mut Kept,
+        retained: &mut Retained,
         schedule: &mut Schedule,
     ) {
-        let (_running, began) = (self.turns.read().await, Instant::now());
-        let turn = {
+        let (_running, began) = (self.reconciles.read().await, Instant::now());
+        let ctx = {
             let mut state = lock(&tracked.state);
             if state.starts_afresh || self.stop.is_cancelled() {
                 return;
             }
             state.is_changing = state.causes.change;
-            Arc::new(Turn {
+            Arc::new(ReconcileContext {
                 object: state.object(),
                 causes: std::mem::take(&mut state.causes),
                 cancel: state.running.insert(self.stop.child_token()).clone(),
@@ -97,9 +98,9 @@ impl Runtime {
                 tracked: tracked.clone(),
                 account: self.budget.account(),
                 slot,
-                kept: Kept {
-                    memory: std::mem::take(&mut kept.memory),
-                    ..Kept::default()
+                retained: Retained {
+                    memory: std::mem::take(&mut retained.memory),
+                    ..Retained::default()
                 }
                 .into(),
                 redactor: Default::default(),
@@ -108,33 +109,33 @@ impl Runtime {
         let key = &tracked.key;
         let (kind, namespace, name) = (key.kind.full_name(), &key.namespace, &key.name);
         let span = tracing::info_span!("reconcile", kind, namespace, object = name);
-        let work = (turn.account).pay_for(tracked.controller.reconcile(turn.clone()));
+        let work = (ctx.account).pay_for(tracked.controller.reconcile(ctx.clone()));
         let work = AssertUnwindSafe(work).catch_unwind();
         let result = tokio::select! {
             result = work.instrument(span.clone()) => result,
-            never = turn.slot.age() => match never {},
+            never = ctx.slot.age() => match never {},
         };
         let result = result.unwrap_or_else(|_| Err(anyhow!("this is a bug in Belay")));
-        turn.slot.release();
+        ctx.slot.release();
         {
             let mut state = lock(&tracked.state);
             (state.running, state.is_changing) = (None, false);
         }
-        *kept = std::mem::take(&mut *lock(&turn.kept));
+        *retained = std::mem::take(&mut *lock(&ctx.retained));
 
         schedule.errors = result.as_ref().map_or(schedule.errors + 1, |_| 0);
         let next = result.unwrap_or_else(|error| {
-            if !turn.cancel.is_cancelled() {
-                let error = turn.redact(&format!("{error:#}"));
+            if !ctx.cancel.is_cancelled() {
+                let error = ctx.redact(&format!("{error:#}"));
                 tracing::error!(parent: &span, error, "the reconciliation has failed");
             }
-            Next::backoff(schedule.errors, Duration::MAX)
+            Requeue::backoff(schedule.errors, Duration::MAX)
         });
         schedule.due = match next {
-            Next::OnChange => None,
-            Next::After(delay) => Instant::now().checked_add(delay),
+            Requeue::OnChange => None,
+            Requeue::After(delay) => Instant::now().checked_add(delay),
         };
-        if turn.causes.drift {
+        if ctx.causes.drift {
             schedule.drifted(began, Instant::now());
         }
     }
@@ -166,14 +167,14 @@ mod tests {
             ..drift
         };
         let (mut schedule, start) = (Schedule::default(), Instant::now());
-        let (mut now, mut turns) = (start, 0);
+        let (mut now, mut reconciles) = (start, 0);
         assert_eq!(schedule.next(Causes::default(), now), None);
         while now < start + Duration::from_mins(10) {
             now = schedule.next(drift, now).unwrap();
             schedule.drifted(now, now);
-            turns += 1;
+            reconciles += 1;
         }
-        assert_eq!(turns, 27);
+        assert_eq!(reconciles, 27);
         assert_eq!(schedule.next(change, now), Some(now));
 
         now += Duration::from_mins(2);

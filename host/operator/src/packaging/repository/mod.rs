@@ -1,11 +1,11 @@
 //! Keeps a namespace's Packages in step with a PackageRepository.
 //!
 //! This is the one thing that is deployed with the operator's own rights. It does not go through
-//! the pipeline, and its [`shelf`] is private to this module, so no App can come by those rights.
+//! the pipeline, and its [`client`] is private to this module, so no App can come by those rights.
 
+mod client;
+mod contents;
 mod overlap;
-mod shelf;
-mod stock;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -27,25 +27,25 @@ use super::owned::ensure_placeholder;
 use super::selection::name_of;
 use crate::app::marks::{self, REQUEST};
 use crate::app::{Failure, Phase, Report, StepReport, common};
-use crate::carvel::incumbent::Incumbent;
+use crate::carvel::kapp_controller::KappController;
 use crate::carvel::status;
 use crate::config::Span;
 use crate::kind::Kind;
 use crate::lock;
-use crate::runtime::{Controller, Next, Turn};
-use overlap::{REPOSITORY_REF, Settlement, settle};
-use shelf::{Shelf, Ware};
-use stock::Stock;
+use crate::runtime::{Controller, ReconcileContext, Requeue};
+use client::{PackageClient, PackageKind};
+use contents::Contents;
+use overlap::{Decision, REPOSITORY_REF, decide};
 
 const FINALIZER: &str = "finalizers.packagerepository.packaging.carvel.dev/delete";
 const AT_ONCE: usize = 16;
 const MOST_LINES: usize = 50;
 
-pub struct Repositories(pub Incumbent);
+pub struct Repositories(pub KappController);
 
 /// What the source held last time, with its fingerprint.
 #[derive(Default)]
-struct Last(Mutex<Option<(String, Arc<Stock>)>>);
+struct Last(Mutex<Option<(String, Arc<Contents>)>>);
 
 impl Controller for Repositories {
     fn kind(&self) -> Kind {
@@ -56,30 +56,30 @@ impl Controller for Repositories {
         !self.0.has_packaging()
     }
 
-    fn reconcile(&self, turn: Arc<Turn>) -> BoxFuture<'_, Result<Next>> {
+    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
         Box::pin(async move {
-            let generation = turn.object.generation().unwrap_or_default();
+            let generation = ctx.object.generation().unwrap_or_default();
             let mut run = Run {
-                turn: &turn,
+                ctx: &ctx,
                 report: Report {
                     generation,
                     ..Report::default()
                 },
                 has_written: false,
             };
-            if turn.object.is_being_deleted() {
-                match run.stock_shelf(&[]).await {
-                    Ok(()) => turn
+            if ctx.object.is_being_deleted() {
+                match run.sync_packages(&[]).await {
+                    Ok(()) => ctx
                         .remove_finalizers(&[FINALIZER])
                         .await
-                        .map(|()| Next::OnChange),
+                        .map(|()| Requeue::OnChange),
                     Err(error) => run.conclude(Err(error)).await,
                 }
-            } else if common::steering(&turn.object).paused {
+            } else if common::steering(&ctx.object).paused {
                 run.report.phase = Phase::Suspended;
-                turn.set_status(status::write(&turn.object, &run.report))
+                ctx.set_status(status::write(&ctx.object, &run.report))
                     .await
-                    .map(|()| Next::OnChange)
+                    .map(|()| Requeue::OnChange)
             } else {
                 let result = run.sync().await;
                 run.conclude(result).await
@@ -89,70 +89,63 @@ impl Controller for Repositories {
 }
 
 struct Run<'a> {
-    turn: &'a Arc<Turn>,
+    ctx: &'a Arc<ReconcileContext>,
     report: Report,
     has_written: bool,
 }
 
 struct Write<'a> {
-    ware: Ware,
+    kind: PackageKind,
     wanted: &'a Object,
     live: Option<Object>,
 }
 
 impl Run<'_> {
     fn reference(&self) -> String {
-        format!(
-            "{}/{}",
-            self.turn.object.namespace(),
-            self.turn.object.name()
-        )
+        format!("{}/{}", self.ctx.object.namespace(), self.ctx.object.name())
     }
 
     fn period(&self) -> Result<Duration> {
-        let (config, wanted) = (
-            self.turn.config(),
-            Span::at(&self.turn.object, "syncPeriod")?,
-        );
+        let (config, wanted) = (self.ctx.config(), Span::at(&self.ctx.object, "syncPeriod")?);
         Ok(config.sync_period(wanted.or(Some(config.packaging.default_sync_period))))
     }
 
     async fn sync(&mut self) -> Result<()> {
         self.period()?;
-        let stock = self.fetch().await?;
-        self.report.output = stock
+        let contents = self.fetch().await?;
+        self.report.output = contents
             .omissions
             .iter()
             .map(|it| format!("warning: left out {it}"))
             .collect();
-        self.turn.add_finalizers(&[FINALIZER]).await?;
+        self.ctx.add_finalizers(&[FINALIZER]).await?;
         // That repairs drift, and fills in for a repository that provided the same and has gone.
-        for ware in Ware::ALL {
-            self.turn
-                .follow(ware.kind(), self.turn.object.namespace(), None)
+        for kind in PackageKind::ALL {
+            self.ctx
+                .follow(kind.gvk(), self.ctx.object.namespace(), None)
                 .await?;
         }
-        self.stock_shelf(&stock.objects).await
+        self.sync_packages(&contents.objects).await
     }
 
-    async fn fetch(&mut self) -> Result<Arc<Stock>> {
-        let (turn, started) = (self.turn, Instant::now());
+    async fn fetch(&mut self) -> Result<Arc<Contents>> {
+        let (ctx, started) = (self.ctx, Instant::now());
         self.report.fetch = StepReport::begun();
-        let mut fetch = turn.object.at(&["spec", "fetch"]).clone();
-        if let Some(name) = add_placeholder(&mut fetch, turn.object.name(), 0) {
-            ensure_placeholder(turn, &name).await?;
+        let mut fetch = ctx.object.at(&["spec", "fetch"]).clone();
+        if let Some(name) = add_placeholder(&mut fetch, ctx.object.name(), 0) {
+            ensure_placeholder(ctx, &name).await?;
         }
         let recipe = Recipe::from_spec(&json!({"fetch": [fetch]}))?;
         let owner = Owner {
-            metadata: marks::chosen_metadata(&turn.object),
+            metadata: marks::chosen_metadata(&ctx.object),
         };
-        let resolved = turn
+        let resolved = ctx
             .runtime
             .sources
-            .resolve(&recipe, &owner, turn.clone())
+            .resolve(&recipe, &owner, ctx.clone())
             .await?;
         self.report.source = Some(resolved.revisions.join(", "));
-        let memory = turn.memory::<Last>();
+        let memory = ctx.memory::<Last>();
         let last = lock(&memory.0)
             .clone()
             .filter(|(it, _)| *it == resolved.fingerprint);
@@ -160,37 +153,40 @@ impl Run<'_> {
             Some(_) => None,
             None => Some(resolved.download().await?),
         };
-        turn.runtime.metrics.step_took("fetch", started.elapsed());
+        ctx.runtime.metrics.step_took("fetch", started.elapsed());
         self.finish_step(None);
         self.report.template = StepReport::begun();
-        let mut stock = last.map(|it| it.1).unwrap_or_default();
+        let mut contents = last.map(|it| it.1).unwrap_or_default();
         if let Some(fetched) = fetched {
             let documents = fetched
                 .documents_below("packages", &Events::new(drop))
                 .await?;
-            stock = Arc::new(Stock::of(documents, &self.reference())?);
+            contents = Arc::new(Contents::of(documents, &self.reference())?);
         }
-        *lock(&memory.0) = Some((resolved.fingerprint, stock.clone()));
+        *lock(&memory.0) = Some((resolved.fingerprint, contents.clone()));
         self.finish_step(None);
-        Ok(stock)
+        Ok(contents)
     }
 
     /// Makes `wanted` all that this repository provides. A conflict or a refusal changes nothing.
-    async fn stock_shelf(&mut self, wanted: &[Object]) -> Result<()> {
+    async fn sync_packages(&mut self, wanted: &[Object]) -> Result<()> {
         self.report.deploy = StepReport::begun();
-        let (shelf, mut live) = (Shelf::of(self.turn), BTreeMap::new());
-        for ware in Ware::ALL {
-            let listed = shelf.list(ware).await?.into_iter();
-            live.extend(listed.map(|it| ((ware, it.name().to_owned()), it)));
+        let (client, mut live) = (PackageClient::of(self.ctx), BTreeMap::new());
+        for kind in PackageKind::ALL {
+            let listed = client.list(kind).await?.into_iter();
+            live.extend(listed.map(|it| ((kind, it.name().to_owned()), it)));
         }
         let (mut writes, mut conflicts, mut yielded) = (Vec::new(), Vec::new(), 0);
-        for (ware, wanted) in wanted.iter().filter_map(|it| Some((Ware::of(it)?, it))) {
-            let live = live.remove(&(ware, wanted.name().to_owned()));
-            match settle(wanted, live.as_ref()) {
-                Settlement::Write => writes.push(Write { ware, wanted, live }),
-                Settlement::Unchanged => {}
-                Settlement::Yield => yielded += 1,
-                Settlement::Conflict(conflict) => conflicts.push(conflict),
+        for (kind, wanted) in wanted
+            .iter()
+            .filter_map(|it| Some((PackageKind::of(it)?, it)))
+        {
+            let live = live.remove(&(kind, wanted.name().to_owned()));
+            match decide(wanted, live.as_ref()) {
+                Decision::Write => writes.push(Write { kind, wanted, live }),
+                Decision::Unchanged => {}
+                Decision::Yield => yielded += 1,
+                Decision::Conflict(conflict) => conflicts.push(conflict),
             }
         }
         ensure!(conflicts.is_empty(), "{}", conflicts.join("\n"));
@@ -198,16 +194,17 @@ impl Run<'_> {
         live.retain(|_, it| it.annotation(REPOSITORY_REF) == Some(&ours) && !it.is_being_deleted());
 
         for mode in [Mode::DryRun, Mode::Write] {
-            let packages = writes
-                .chunk_by(|a, b| a.ware == Ware::Package && name_of(a.wanted) == name_of(b.wanted));
+            let packages = writes.chunk_by(|a, b| {
+                a.kind == PackageKind::Package && name_of(a.wanted) == name_of(b.wanted)
+            });
             all(packages
-                .map(|versions| put_in_order(&shelf, versions, mode).boxed())
+                .map(|versions| put_in_order(&client, versions, mode).boxed())
                 .collect())
             .await?;
         }
         all(live
             .iter()
-            .map(|((ware, _), it)| shelf.remove(*ware, it).boxed())
+            .map(|((kind, _), it)| client.remove(*kind, it).boxed())
             .collect())
         .await?;
 
@@ -227,7 +224,7 @@ impl Run<'_> {
             format!(
                 "{verb} {} {}/{}",
                 it.kind(),
-                self.turn.object.namespace(),
+                self.ctx.object.namespace(),
                 it.name()
             )
         });
@@ -238,9 +235,9 @@ impl Run<'_> {
         ));
         self.report.footprint = Some(crate::app::Footprint {
             label: String::new(),
-            namespaces: [self.turn.object.namespace().into()].into(),
-            kinds: Ware::ALL
-                .map(|it| (it.kind().group.into(), it.kind().kind.into()))
+            namespaces: [self.ctx.object.namespace().into()].into(),
+            kinds: PackageKind::ALL
+                .map(|it| (it.gvk().group.into(), it.gvk().kind.into()))
                 .into(),
         });
         Ok(())
@@ -262,30 +259,30 @@ impl Run<'_> {
     }
 
     /// A sync that finds nothing new writes no status.
-    async fn conclude(mut self, result: Result<()>) -> Result<Next> {
-        let (turn, recalled) = (self.turn, status::recall(&self.turn.object));
+    async fn conclude(mut self, result: Result<()>) -> Result<Requeue> {
+        let (ctx, recalled) = (self.ctx, status::recall(&self.ctx.object));
         if result.as_ref().is_err_and(super::is_race) {
-            return Ok(Next::After(Duration::from_millis(200)));
+            return Ok(Requeue::After(Duration::from_millis(200)));
         }
         let failure = result
             .err()
-            .map(|error| format!("{:.4000}", turn.redact(&format!("{error:#}"))));
+            .map(|error| format!("{:.4000}", ctx.redact(&format!("{error:#}"))));
         self.finish_step(failure.as_deref());
         let period = self.period().unwrap_or(Duration::MAX);
-        let mut next = Next::sync(period.min(Duration::from_hours(24 * 365)));
+        let mut next = Requeue::sync(period.min(Duration::from_hours(24 * 365)));
         self.report.phase = Phase::Succeeded;
         if let Some(message) = failure.clone() {
             let report = &mut self.report;
-            report.phase = if turn.object.is_being_deleted() {
+            report.phase = if ctx.object.is_being_deleted() {
                 Phase::DeleteFailed
             } else {
                 Phase::Failed
             };
             report.message = message.lines().next().unwrap_or_default().into();
             report.failures = recalled.failures.saturating_add(1);
-            next = Next::backoff(report.failures, period);
+            next = Requeue::backoff(report.failures, period);
             if recalled.failure != failure {
-                turn.event(true, "ReconcileFailed", &message).await;
+                ctx.event(true, "ReconcileFailed", &message).await;
             }
             report.failure = Some(Failure {
                 reason: "ReconcileFailed",
@@ -297,18 +294,18 @@ impl Run<'_> {
         if failure.is_some()
             || self.has_written
             || !is_settled
-            || turn.object.annotation(REQUEST).is_some()
+            || ctx.object.annotation(REQUEST).is_some()
         {
-            turn.set_status(status::write(&turn.object, &self.report))
+            ctx.set_status(status::write(&ctx.object, &self.report))
                 .await?;
         }
-        marks::answer(turn).await.map(|()| next)
+        marks::answer(ctx).await.map(|()| next)
     }
 }
 
-async fn put_in_order(shelf: &Shelf<'_>, writes: &[Write<'_>], mode: Mode) -> Result<()> {
-    for Write { ware, wanted, live } in writes {
-        shelf.put(*ware, wanted, live.as_ref(), mode).await?;
+async fn put_in_order(client: &PackageClient<'_>, writes: &[Write<'_>], mode: Mode) -> Result<()> {
+    for Write { kind, wanted, live } in writes {
+        client.put(*kind, wanted, live.as_ref(), mode).await?;
     }
     Ok(())
 }

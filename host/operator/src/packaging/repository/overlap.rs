@@ -11,7 +11,7 @@ pub const REPOSITORY_REF: &str = "packaging.carvel.dev/package-repository-ref";
 const REVISION: &str = "packaging.carvel.dev/revision";
 
 #[derive(Debug, PartialEq)]
-pub enum Settlement {
+pub enum Decision {
     Write,
     /// It is ours and as we want it.
     Unchanged,
@@ -20,9 +20,9 @@ pub enum Settlement {
     Conflict(String),
 }
 
-pub fn settle(wanted: &Object, live: Option<&Object>) -> Settlement {
+pub fn decide(wanted: &Object, live: Option<&Object>) -> Decision {
     let Some(live) = live else {
-        return Settlement::Write;
+        return Decision::Write;
     };
     let (owner, difference) = (live.annotation(REPOSITORY_REF), difference(wanted, live));
     let object = format!("{} {}", wanted.kind(), wanted.name());
@@ -31,26 +31,26 @@ pub fn settle(wanted: &Object, live: Option<&Object>) -> Settlement {
             .iter()
             .any(|it| live.label(it).is_some())
     {
-        return Settlement::Conflict(format!("{object} belongs to an app"));
+        return Decision::Conflict(format!("{object} belongs to an app"));
     }
     let rival = owner.filter(|_| owner != wanted.annotation(REPOSITORY_REF));
     let (rival, difference) = match (rival, difference) {
-        (None, None) if owner.is_some() => return Settlement::Unchanged,
-        (None, _) => return Settlement::Write,
-        (Some(_), None) => return Settlement::Yield,
+        (None, None) if owner.is_some() => return Decision::Unchanged,
+        (None, _) => return Decision::Write,
+        (Some(_), None) => return Decision::Yield,
         (Some(rival), Some(difference)) => (rival, difference),
     };
     match revision(wanted)
         .zip(revision(live))
         .map(|(ours, theirs)| ours.cmp(&theirs))
     {
-        Some(Ordering::Greater) => Settlement::Write,
-        Some(Ordering::Less) => Settlement::Yield,
-        Some(Ordering::Equal) => Settlement::Conflict(format!(
+        Some(Ordering::Greater) => Decision::Write,
+        Some(Ordering::Less) => Decision::Yield,
+        Some(Ordering::Equal) => Decision::Conflict(format!(
             "{object} is already provided by repository {rival}, with another {difference}; \
              give the one that should win a higher {REVISION}"
         )),
-        None => Settlement::Conflict(format!(
+        None => Decision::Conflict(format!(
             "{object} is also in repository {rival}, and one {REVISION} is not numbers and dots"
         )),
     }
@@ -136,14 +136,14 @@ mod tests {
             ),
         ];
         for (name, wanted, live, want) in cases {
-            let got = format!("{:?}", settle(&package(wanted), Some(&package(live))));
+            let got = format!("{:?}", decide(&package(wanted), Some(&package(live))));
             assert!(got.contains(want), "{name}: {got}");
         }
         let mut deployed = package("- - x");
         deployed.set(&["metadata", "labels", APP_LABEL], "1");
         assert!(matches!(
-            settle(&package("a - x"), Some(&deployed)),
-            Settlement::Conflict(_)
+            decide(&package("a - x"), Some(&deployed)),
+            Decision::Conflict(_)
         ));
     }
 }

@@ -43,7 +43,7 @@ pub fn rules() -> Vec<Value> {
 type Seen = [Option<HashMap<String, Object>>; 2];
 
 #[derive(Clone, Default)]
-pub struct Incumbent(Arc<Mutex<Seen>>);
+pub struct KappController(Arc<Mutex<Seen>>);
 
 /// One that is only restarting still has its APIService. In doubt, it runs.
 fn runs(seen: &Seen) -> bool {
@@ -76,7 +76,7 @@ fn has_packaging([services, _]: &Seen) -> bool {
         .is_none_or(|all| all.values().any(is_remote))
 }
 
-impl Incumbent {
+impl KappController {
     pub fn has_packaging(&self) -> bool {
         has_packaging(&lock(&self.0))
     }

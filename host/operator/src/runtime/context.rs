@@ -1,4 +1,4 @@
-//! One turn of one object: what its controller may read, follow and write.
+//! One reconcile of one object: what its controller may read, follow and write.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -22,47 +22,47 @@ const EVENT: Kind = Kind::new("", "v1", "Event", "events");
 const MAX_EVENT_BYTES: usize = 1024;
 const MOST_CONFLICTS: usize = 10;
 
-/// What outlasts a turn, for as long as this replica serves the object.
+/// What outlasts a reconcile, for as long as this replica serves the object.
 #[derive(Default)]
-pub(super) struct Kept {
+pub(super) struct Retained {
     /// At most one of each type.
     pub memory: Vec<Arc<dyn Any + Send + Sync>>,
     pub followed: HashMap<Interest, Subscription>,
 }
 
-pub struct Turn {
-    /// As it was when the turn began.
+pub struct ReconcileContext {
+    /// As it was when the reconcile began.
     pub object: Object,
     pub causes: Causes,
     /// Cancelled by [`super::Wake::Interrupt`], and when this replica stops serving the object.
     pub cancel: CancellationToken,
     pub runtime: Arc<Runtime>,
     pub tracked: Arc<Tracked>,
-    /// What the turn has of the memory budget.
+    /// What the reconcile has of the memory budget.
     pub account: belay_budget::Account,
     pub(super) slot: Slot,
-    pub(super) kept: Mutex<Kept>,
+    pub(super) retained: Mutex<Retained>,
     pub(super) redactor: Mutex<Redactor>,
 }
 
-impl Turn {
+impl ReconcileContext {
     /// With the operator's own rights. Nothing that an App asks for may go through it.
     pub fn cluster(&self) -> &Cluster {
         &self.runtime.cluster
     }
 
     pub fn config(&self) -> &Config {
-        &self.runtime.remit.config
+        &self.runtime.scope.config
     }
 
-    /// The object as it is now, this turn's own writes included.
+    /// The object as it is now, this reconcile's own writes included.
     pub fn latest(&self) -> Object {
         self.tracked.object()
     }
 
     /// The controller's own state for this object. It is lost with the replica.
     pub fn memory<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let memory = &mut lock(&self.kept).memory;
+        let memory = &mut lock(&self.retained).memory;
         let known = memory.iter().find_map(|it| it.clone().downcast().ok());
         known.unwrap_or_else(|| {
             let state = Arc::<T>::default();
@@ -72,13 +72,13 @@ impl Turn {
     }
 
     /// Has a change to that object, or without `name` to any of the namespace, bring another
-    /// turn. It holds until a turn ends without asking for it.
+    /// reconcile. It holds until a reconcile ends without asking for it.
     pub async fn follow(&self, kind: Kind, namespace: &str, name: Option<&str>) -> Result<()> {
         let interest = Interest::new(kind, namespace, name);
-        if !lock(&self.kept).followed.contains_key(&interest) {
+        if !lock(&self.retained).followed.contains_key(&interest) {
             let references = &self.runtime.references;
             let subscription = references.subscribe(&interest, &self.tracked).await?;
-            lock(&self.kept).followed.insert(interest, subscription);
+            lock(&self.retained).followed.insert(interest, subscription);
         }
         Ok(())
     }
@@ -102,14 +102,15 @@ impl Turn {
         Ok(found)
     }
 
-    /// A message without the values of the Secrets that this turn has read. What it quotes of
+    /// A message without the values of the Secrets that this reconcile has read. What it quotes of
     /// plugins and clusters, the pipeline has redacted already.
     pub fn redact(&self, text: &str) -> String {
         lock(&self.redactor).own_text(text)
     }
 
-    /// Gives the turn's place in the queue to another, for a turn that only waits from here on.
-    pub fn step_aside(&self) {
+    /// Gives the reconcile's slot in the work queue to another, for a reconcile that only waits
+    /// from here on.
+    pub fn release_slot(&self) {
         self.slot.release();
     }
 
@@ -191,7 +192,7 @@ impl Turn {
         }
     }
 
-    /// The next turn must not see the object as it was before, however late the watch is.
+    /// The next reconcile must not see the object as it was before, however late the watch is.
     fn written(&self, object: Object) {
         self.runtime.observe_write(&self.tracked, object);
     }

@@ -1,8 +1,8 @@
 //! The only way from what a repository holds to the cluster.
 //!
-//! A shelf uses the operator's own rights, so it is narrow by construction: it addresses only the
-//! two package kinds, only in its repository's namespace, and never hands out its client. It
-//! trusts no record. What a repository made is found by listing the shelf.
+//! The client uses the operator's own rights, so it is narrow by construction: it addresses only
+//! the two package kinds, only in its repository's namespace, and never hands out its `Cluster`. It
+//! trusts no record. What a repository made is found by listing those kinds.
 
 use anyhow::Result;
 use belay_cluster::{Cluster, Mode, Preconditions, Scope};
@@ -10,25 +10,25 @@ use belay_manifest::Object;
 
 use crate::kind::Kind;
 use crate::packaging::{METADATA, PACKAGE};
-use crate::runtime::Turn;
+use crate::runtime::ReconcileContext;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Ware {
+pub(super) enum PackageKind {
     Metadata,
     Package,
 }
 
-impl Ware {
+impl PackageKind {
     pub const ALL: [Self; 2] = [Self::Metadata, Self::Package];
 
     pub fn of(object: &Object) -> Option<Self> {
         let is_it = |kind: Kind| {
             (kind.group, kind.kind) == object.group_kind() && kind.version == object.version()
         };
-        Self::ALL.into_iter().find(|ware| is_it(ware.kind()))
+        Self::ALL.into_iter().find(|kind| is_it(kind.gvk()))
     }
 
-    pub fn kind(self) -> Kind {
+    pub fn gvk(self) -> Kind {
         match self {
             Self::Metadata => METADATA,
             Self::Package => PACKAGE,
@@ -36,37 +36,37 @@ impl Ware {
     }
 }
 
-pub(super) struct Shelf<'a> {
+pub(super) struct PackageClient<'a> {
     cluster: &'a Cluster,
     namespace: &'a str,
 }
 
-impl<'a> Shelf<'a> {
-    /// Of the repository whose turn it is.
-    pub fn of(turn: &'a Turn) -> Self {
+impl<'a> PackageClient<'a> {
+    /// Of the repository that is being reconciled.
+    pub fn of(ctx: &'a ReconcileContext) -> Self {
         Self {
-            cluster: turn.cluster(),
-            namespace: turn.object.namespace(),
+            cluster: ctx.cluster(),
+            namespace: ctx.object.namespace(),
         }
     }
 
-    fn scope(&self, ware: Ware) -> Scope {
-        ware.kind().scope(self.namespace)
+    fn scope(&self, kind: PackageKind) -> Scope {
+        kind.gvk().scope(self.namespace)
     }
 
-    pub async fn list(&self, ware: Ware) -> Result<Vec<Object>> {
-        Ok(self.cluster.list(&self.scope(ware)).await?.objects)
+    pub async fn list(&self, kind: PackageKind) -> Result<Vec<Object>> {
+        Ok(self.cluster.list(&self.scope(kind)).await?.objects)
     }
 
     /// Creates `wanted`, or has it replace `live` if that has not changed since it was listed.
     pub async fn put(
         &self,
-        ware: Ware,
+        kind: PackageKind,
         wanted: &Object,
         live: Option<&Object>,
         mode: Mode,
     ) -> Result<()> {
-        let (scope, mut object) = (self.scope(ware), wanted.clone());
+        let (scope, mut object) = (self.scope(kind), wanted.clone());
         let Some(live) = live else {
             return Ok(self.cluster.create(&scope, &object, mode).await.map(drop)?);
         };
@@ -76,8 +76,8 @@ impl<'a> Shelf<'a> {
         Ok(self.cluster.update(&scope, &object, mode).await.map(drop)?)
     }
 
-    pub async fn remove(&self, ware: Ware, live: &Object) -> Result<()> {
-        let (scope, seen) = (self.scope(ware), Preconditions::unchanged(live));
+    pub async fn remove(&self, kind: PackageKind, live: &Object) -> Result<()> {
+        let (scope, seen) = (self.scope(kind), Preconditions::unchanged(live));
         Ok(self
             .cluster
             .delete(&scope, live.name(), &seen, Mode::Write)

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use belay_manifest::{Document, Object, digest};
 use serde_json::{Value, json};
 
+use super::client::PackageKind;
 use super::overlap::REPOSITORY_REF;
-use super::shelf::Ware;
 use crate::packaging::definitions::{metadata_spec, package_spec};
 use crate::packaging::is_legal_name;
 use crate::packaging::selection::{name_of, sort, version_of};
@@ -15,32 +15,32 @@ use crate::packaging::selection::{name_of, sort, version_of};
 const MOST_OBJECTS: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct Stock {
+pub(super) struct Contents {
     /// A package's highest version comes first, so that a waiting install sees no lower one alone.
     pub objects: Vec<Object>,
     /// What was left out. A repository may be made for newer readers too, so that is no error.
     pub omissions: BTreeSet<String>,
 }
 
-impl Stock {
+impl Contents {
     /// `repository` is `namespace/name`.
     pub fn of(documents: Vec<Document>, repository: &str) -> Result<Self> {
         ensure!(
             documents.len() <= MOST_OBJECTS,
             "a repository may hold at most {MOST_OBJECTS} objects"
         );
-        let (mut stock, mut seen) = (Self::default(), BTreeMap::new());
+        let (mut contents, mut seen) = (Self::default(), BTreeMap::new());
         let schemas = (metadata_spec(), package_spec());
         for Document { origin, object } in documents {
-            let (ware, name, schema) = match Ware::of(&object) {
-                Some(ware @ Ware::Metadata) => (ware, object.name().to_owned(), &schemas.0),
-                Some(ware) => (
-                    ware,
+            let (kind, name, schema) = match PackageKind::of(&object) {
+                Some(kind @ PackageKind::Metadata) => (kind, object.name().to_owned(), &schemas.0),
+                Some(kind) => (
+                    kind,
                     stored_name(&object).with_context(|| origin.to_string())?,
                     &schemas.1,
                 ),
                 None => {
-                    stock.omissions.insert(format!(
+                    contents.omissions.insert(format!(
                         "the kind {} of {}",
                         object.kind(),
                         object.api_version()
@@ -56,12 +56,12 @@ impl Stock {
                     "labels": object.at(&["metadata", "labels"]),
                     "annotations": object.at(&["metadata", "annotations"]),
                 },
-                "spec": stock.known(schema, object.at(&["spec"]), "spec"),
+                "spec": contents.known(schema, object.at(&["spec"]), "spec"),
             }));
             belay_manifest::drop_nulls(&mut stored.0["metadata"]);
             stored.set(&["metadata", "annotations", REPOSITORY_REF], repository);
             let (first, same) = seen
-                .entry((ware, name))
+                .entry((kind, name))
                 .or_insert_with(|| (origin.clone(), stored.clone()));
             ensure!(
                 *same == stored,
@@ -74,11 +74,11 @@ impl Stock {
             !seen.is_empty(),
             "`packages/` holds no Package and no PackageMetadata"
         );
-        stock
+        contents
             .objects
             .extend(seen.into_values().map(|(_, object)| object));
-        sort(&mut stock.objects);
-        Ok(stock)
+        sort(&mut contents.objects);
+        Ok(contents)
     }
 
     /// `value` as the server will store it, so that an unchanged object compares equal.
@@ -138,23 +138,23 @@ mod tests {
         )
     }
 
-    fn stock(text: &str) -> Result<Stock> {
-        Stock::of(Reader::new(false).objects("f", text)?, "n/r")
+    fn contents(text: &str) -> Result<Contents> {
+        Contents::of(Reader::new(false).objects("f", text)?, "n/r")
     }
 
     #[test]
     fn keeps_only_what_is_known_of_the_two_kinds() {
         let more = "releasedAt: null, novel: 1, includedSoftware: [{sbom: x}], valuesSchema: {openAPIv3: {default: null}}";
-        let stock = stock(&format!(
+        let contents = contents(&format!(
             "{{apiVersion: x.io/v1, kind: Package, metadata: {{name: x}}}}\n{}",
             package("1.0.0", more)
         ))
         .unwrap();
         assert_eq!(
-            Vec::from_iter(stock.omissions).join("; "),
+            Vec::from_iter(contents.omissions).join("; "),
             "the field spec.includedSoftware.sbom; the field spec.novel; the kind Package of x.io/v1"
         );
-        let [stored] = &stock.objects[..] else {
+        let [stored] = &contents.objects[..] else {
             panic!()
         };
         assert_eq!(
@@ -176,8 +176,8 @@ mod tests {
             "1.0.0+a-1",
             "1.0.0-rc.1",
         ];
-        let stock = stock(&versions.map(|it| package(it, "")).concat()).unwrap();
-        let names = Vec::from_iter(stock.objects.iter().map(Object::name));
+        let contents = contents(&versions.map(|it| package(it, "")).concat()).unwrap();
+        let names = Vec::from_iter(contents.objects.iter().map(Object::name));
         let starts = Vec::from_iter(names.iter().map(|it| format!("{it:.16}")));
         assert_eq!(
             starts,
@@ -208,7 +208,7 @@ mod tests {
             ),
         ];
         for (text, want) in cases {
-            let got = format!("{:#}", stock(&text).err().unwrap());
+            let got = format!("{:#}", contents(&text).err().unwrap());
             assert!(got.contains(want), "{got}");
         }
     }
