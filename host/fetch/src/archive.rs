@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use belay_manifest::MAX_INPUT_BYTES;
 use flate2::read::MultiGzDecoder;
 
+use crate::Failure;
 use crate::files::{Files, Unpacking, clean_path, join};
 
 /// The file that makes an archive a chart, which stays packed.
@@ -95,7 +96,7 @@ impl Layers {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Files, String> {
+    pub fn finish(self) -> Result<Files, Failure> {
         self.0.finish()
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use reqwest::Url;
 
+use crate::ErrorKind::{NotFound, Setting};
 use crate::oci::{self, Descriptor, Digest, Manifest, Reference, Repository};
 use crate::versions::{self, Range};
-use crate::{Credentials, web};
+use crate::{Credentials, Failure, web};
 
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 pub const LOGIN_ADVICE: &str =
@@ -31,24 +32,26 @@ pub fn split_version(argument: &str) -> (&str, Option<&str>) {
     }
 }
 
-pub fn explain(error: oci::Error) -> String {
+pub fn explain(error: oci::Error) -> Failure {
     match error.problem() {
-        Some(problem @ oci::Problem::Denied { .. }) => format!("{problem}{LOGIN_ADVICE}"),
-        _ => error.to_string(),
+        Some(problem @ oci::Problem::Denied { .. }) => {
+            problem.failure().reworded(|it| it + LOGIN_ADVICE)
+        }
+        _ => error.into(),
     }
 }
 
 impl Artifact {
-    pub fn new(url: &str, all: &Credentials) -> Result<Self, String> {
+    pub fn new(url: &str, all: &Credentials) -> Result<Self, Failure> {
         let reference: Reference = url.parse().map_err(explain)?;
-        let login = all.login_for(&Url::parse(url).map_err(|it| it.to_string())?);
+        let login = all.login_for(&Url::parse(url).map_err(|it| Setting.because(it))?);
         let in_keyring = oci::Credentials::login(&all.keyring, &reference);
         let credentials: Arc<dyn oci::Credentials> = if login.has_user() {
             Arc::new(oci::Login::Password {
                 user: login.username,
                 password: login.password,
             })
-        } else if let Some(login) = in_keyring.map_err(|it| it.to_string())? {
+        } else if let Some(login) = in_keyring.map_err(|it| it.failure())? {
             Arc::new(login)
         } else {
             (all.registries.clone()).unwrap_or_else(|| Arc::new(oci::Anonymous))
@@ -92,7 +95,7 @@ impl Artifact {
     pub async fn locate(
         &self,
         version: Option<&str>,
-    ) -> Result<(Repository, String, Descriptor), String> {
+    ) -> Result<(Repository, String, Descriptor), Failure> {
         let repository = self.open().await.map_err(explain)?;
         let version: String = match version {
             Some(exact) if versions::is_exact(exact) || Range::parse(exact).is_err() => {
@@ -109,7 +112,7 @@ impl Artifact {
     }
 }
 
-fn choose_tag(range: Option<&str>, tags: &[String]) -> Result<String, String> {
+fn choose_tag(range: Option<&str>, tags: &[String]) -> Result<String, Failure> {
     let spelt: Vec<_> = tags.iter().map(|tag| tag.replace('_', "+")).collect();
     // Tags such as `2024` or a commit's digits are not releases.
     let offered: Vec<_> = (spelt.iter().map(String::as_str))
@@ -117,11 +120,11 @@ fn choose_tag(range: Option<&str>, tags: &[String]) -> Result<String, String> {
         .collect();
     match versions::choose(range.unwrap_or("*"), &offered) {
         Err(_) if range.is_none() && tags.iter().any(|tag| tag == "latest") => Ok("latest".into()),
-        chosen => chosen.map(Into::into),
+        chosen => Ok(chosen.map_err(|it| NotFound.because(it))?.into()),
     }
 }
 
-fn content(manifest: Manifest) -> Result<Descriptor, String> {
+fn content(manifest: Manifest) -> Result<Descriptor, Failure> {
     let mut layers = manifest.layers;
     if layers.iter().any(|layer| layer.media_type == CHART_LAYER) {
         layers.retain(|layer| layer.media_type == CHART_LAYER);

@@ -6,6 +6,8 @@ use belay_manifest::{MAX_INPUT_BYTES, Reader, decode, items};
 use reqwest::Url;
 use serde_json::Value;
 
+use crate::ErrorKind::NotFound;
+use crate::Failure;
 use crate::versions;
 use crate::web::{self, Web};
 
@@ -22,17 +24,18 @@ pub struct Listed {
 pub struct Index(HashMap<String, Vec<Value>>);
 
 impl Index {
-    pub async fn download(web: &Web, repository: &Url) -> Result<Self, String> {
+    pub async fn download(web: &Web, repository: &Url) -> Result<Self, Failure> {
         let text = web
             .get(&web::below(repository, INDEX), MAX_INPUT_BYTES)
             .await;
-        let text =
-            text.map_err(|problem| format!("cannot get the repository's {INDEX}: {problem}"))?;
+        let text = text.map_err(|problem| {
+            problem.reworded(|it| format!("cannot get the repository's {INDEX}: {it}"))
+        })?;
         // A large repository's index takes seconds to read.
         crate::pinned::off_thread(move || Self::read(&text)).await
     }
 
-    pub fn read(text: &[u8]) -> Result<Self, String> {
+    pub fn read(text: &[u8]) -> Result<Self, Failure> {
         let documents = decode(INDEX, text).and_then(|text| Reader::new(true).values(INDEX, &text));
         let documents = documents.map_err(|error| error.to_string())?;
         let charts = documents
@@ -50,15 +53,15 @@ impl Index {
     }
 }
 
-pub fn choose(index: &Index, repository: &Url, name: &str, range: &str) -> Result<Listed, String> {
+pub fn choose(index: &Index, repository: &Url, name: &str, range: &str) -> Result<Listed, Failure> {
     let entries = index
         .0
         .get(name)
-        .ok_or("the repository has no such chart")?;
+        .ok_or_else(|| NotFound.because("the repository has no such chart"))?;
     let offered: Vec<_> = (entries.iter())
         .filter_map(|it| it["version"].as_str())
         .collect();
-    let version = versions::choose(range, &offered)?;
+    let version = versions::choose(range, &offered).map_err(|it| NotFound.because(it))?;
     let entry = entries.iter().find(|entry| entry["version"] == version);
     let entry = entry.unwrap_or(&Value::Null);
     let link = entry["urls"][0]
@@ -75,16 +78,16 @@ pub fn choose(index: &Index, repository: &Url, name: &str, range: &str) -> Resul
 }
 
 /// The URL that an index's `link` stands for. An error completes "the index has".
-pub fn chart_link(repository: &str, link: &str, has_digest: bool) -> Result<String, String> {
+pub fn chart_link(repository: &str, link: &str, has_digest: bool) -> Result<String, Failure> {
     follow(&web::parse(repository)?, link, has_digest).map(Into::into)
 }
 
 /// The URL of a file in a repository.
-pub fn below_repository(repository: &str, name: &str) -> Result<String, String> {
+pub fn below_repository(repository: &str, name: &str) -> Result<String, Failure> {
     Ok(web::below(&web::parse(repository)?, name).into())
 }
 
-fn follow(repository: &Url, link: &str, has_digest: bool) -> Result<Url, String> {
+fn follow(repository: &Url, link: &str, has_digest: bool) -> Result<Url, Failure> {
     let url = web::below(repository, "").join(link);
     let mut url = url.map_err(|error| format!("a bad URL ({error})"))?;
     // Some servers take their token in the query.
@@ -113,7 +116,7 @@ mod tests {
         let repository = Url::parse("https://charts.test/a/b?token=t").unwrap();
         Index::read(index.as_bytes())
             .and_then(|index| choose(&index, &repository, name, range))
-            .map_or_else(|problem| problem, |listed| listed.url.into())
+            .map_or_else(|problem| problem.message, |listed| listed.url.into())
     }
 
     #[test]

@@ -12,7 +12,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
-use crate::{Error, Network, oci, web};
+use crate::ErrorKind::Setting;
+use crate::{Error, Failure, Network, oci, web};
 
 const KEY_FILES: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
 
@@ -168,7 +169,7 @@ impl Credentials {
     }
 
     /// The URL of a chart repository that is given as one, or as `NAME`, `@NAME` or `alias:NAME`.
-    pub(crate) fn repository<'a>(&'a self, given: &'a str) -> Result<&'a str, String> {
+    pub(crate) fn repository<'a>(&'a self, given: &'a str) -> Result<&'a str, Failure> {
         if given.contains("://") {
             return Ok(given);
         }
@@ -177,7 +178,7 @@ impl Credentials {
         let login = logins.find(|login| login.alias.as_deref() == Some(alias));
         login.map(|login| login.url.as_str()).ok_or_else(|| {
             let alias = web::shown(alias);
-            format!("`{alias}` is neither a URL nor the name of a repository in Helm's repositories.yaml")
+            Setting.because(format!("`{alias}` is neither a URL nor the name of a repository in Helm's repositories.yaml"))
         })
     }
 }

@@ -7,11 +7,12 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use belay_manifest::MAX_INPUT_BYTES;
 use reqwest::Url;
 
+use crate::ErrorKind::Setting;
 use crate::artifact::{self, Artifact};
 use crate::charts::Index;
 use crate::oci::Digest;
 use crate::web::{self, Web};
-use crate::{Credentials, Error, Source, Tags, charts, git, versions};
+use crate::{Credentials, Error, Failure, Source, Tags, charts, git, versions};
 
 const ANY_VERSION: &str = "*";
 
@@ -48,10 +49,10 @@ pub enum Freshness {
     Current,
 }
 
-type Loader = Box<dyn FnOnce() -> Result<Credentials, String> + Send>;
+type Loader = Box<dyn FnOnce() -> Result<Credentials, Failure> + Send>;
 
 pub struct Fetcher {
-    credentials: LazyLock<Result<Credentials, String>, Loader>,
+    credentials: LazyLock<Result<Credentials, Failure>, Loader>,
     cache: Option<Arc<dyn Cache>>,
     fetched: Mutex<HashMap<Remote, Source>>,
     /// By repository, as a chart's dependencies tend to share one.
@@ -97,7 +98,9 @@ impl Fetcher {
         cache: Option<Arc<dyn Cache>>,
     ) -> Self {
         Self {
-            credentials: LazyLock::new(Box::new(|| credentials().map_err(|it| it.to_string()))),
+            credentials: LazyLock::new(Box::new(|| {
+                credentials().map_err(|it| Setting.because(it))
+            })),
             cache,
             fetched: Mutex::default(),
             indexes: Default::default(),
@@ -114,7 +117,7 @@ impl Fetcher {
         &self.tags
     }
 
-    pub(crate) fn credentials(&self) -> Result<&Credentials, String> {
+    pub(crate) fn credentials(&self) -> Result<&Credentials, Failure> {
         self.credentials.as_ref().map_err(Clone::clone)
     }
 
@@ -135,18 +138,22 @@ impl Fetcher {
         self.fetched.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn fetch_anew(&self, remote: &Remote, freshness: Freshness) -> Result<Source, String> {
-        let credentials = self.credentials.as_ref()?;
+    async fn fetch_anew(&self, remote: &Remote, freshness: Freshness) -> Result<Source, Failure> {
+        let credentials = self.credentials()?;
         let version = remote.version.as_deref().filter(|it| !it.is_empty());
         let bytes = match &remote.kind {
             RemoteKind::Git if remote.digest.is_some() => {
-                return Err("a git repository is pinned by a commit, not by a digest".into());
+                return Err(
+                    Setting.because("a git repository is pinned by a commit, not by a digest")
+                );
             }
             RemoteKind::Git => {
                 let files = git::fetch(&remote.url, version, credentials).await?;
                 return Ok(Source::of_files(remote.name(), files));
             }
-            RemoteKind::File if version.is_some() => return Err("a file has no versions".into()),
+            RemoteKind::File if version.is_some() => {
+                return Err(Setting.because("a file has no versions"));
+            }
             RemoteKind::File => {
                 let url = web::parse(&remote.url)?;
                 let web = Web::new(credentials.login_for(&url))?;
@@ -165,8 +172,8 @@ impl Fetcher {
         name: &str,
         version: Option<&str>,
         freshness: Freshness,
-    ) -> Result<Vec<u8>, String> {
-        let credentials = self.credentials.as_ref()?;
+    ) -> Result<Vec<u8>, Failure> {
+        let credentials = self.credentials()?;
         let repository = credentials.repository(repository)?;
         if repository.starts_with("oci://") {
             let url = format!("{}/{name}", repository.trim_end_matches('/'));
@@ -197,7 +204,9 @@ impl Fetcher {
             let bytes = self
                 .cached(&origin, listed.digest.as_deref(), checked)
                 .await;
-            bytes.map_err(|problem| format!("version {}: {problem}", listed.version))
+            bytes.map_err(|problem| {
+                problem.reworded(|it| format!("version {}: {it}", listed.version))
+            })
         };
         self.cached(&origin, locked(version, freshness), download)
             .await
@@ -208,7 +217,7 @@ impl Fetcher {
         url: &str,
         version: Option<&str>,
         freshness: Freshness,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<Vec<u8>, Failure> {
         let artifact = self.registry_of(url)?;
         let origin = artifact.origin().await;
         let pull = async {
@@ -223,7 +232,7 @@ impl Fetcher {
         self.cached(&origin, locked(version, freshness), pull).await
     }
 
-    pub(crate) fn registry_of(&self, url: &str) -> Result<Artifact, String> {
+    pub(crate) fn registry_of(&self, url: &str) -> Result<Artifact, Failure> {
         let url = format!("oci://{}", url.trim_start_matches("oci://"));
         Artifact::new(&url, self.credentials()?)
     }
@@ -234,8 +243,8 @@ impl Fetcher {
         &self,
         origin: &str,
         key: Option<&str>,
-        fetch: impl Future<Output = Result<Vec<u8>, String>>,
-    ) -> Result<Vec<u8>, String> {
+        fetch: impl Future<Output = Result<Vec<u8>, Failure>>,
+    ) -> Result<Vec<u8>, Failure> {
         let Some(key) = key else {
             return fetch.await;
         };
@@ -265,11 +274,11 @@ fn locked(version: Option<&str>, freshness: Freshness) -> Option<&str> {
     version.filter(|version| freshness == Freshness::Locked && versions::is_exact(version))
 }
 
-pub(crate) fn check_digest(bytes: &[u8], wanted: Option<&str>) -> Result<(), String> {
+pub(crate) fn check_digest(bytes: &[u8], wanted: Option<&str>) -> Result<(), Failure> {
     match wanted.map(|wanted| (wanted, Digest::of(bytes))) {
-        Some((wanted, found)) if !wanted.eq_ignore_ascii_case(found.as_str()) => Err(format!(
-            "what the server sent has the digest {found}, not {wanted}"
-        )),
+        Some((wanted, found)) if !wanted.eq_ignore_ascii_case(found.as_str()) => {
+            Err(format!("what the server sent has the digest {found}, not {wanted}").into())
+        }
         _ => Ok(()),
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use belay_manifest::MAX_INPUT_BYTES;
 
+use crate::ErrorKind::NotFound;
+use crate::Failure;
 use crate::source::is_manifest;
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -31,11 +33,11 @@ pub(crate) enum Unreadable {
 }
 
 /// `path` as [`Files`] spells it, unless it leaves its root. A leading `/` is the root.
-pub fn clean_path(path: &str) -> Result<String, String> {
+pub fn clean_path(path: &str) -> Result<String, Failure> {
     if path.len() > MAX_PATH_BYTES {
-        return Err(format!(
-            "the path `{path:.40}...` is longer than {MAX_PATH_BYTES} bytes"
-        ));
+        return Err(
+            format!("the path `{path:.40}...` is longer than {MAX_PATH_BYTES} bytes").into(),
+        );
     }
     let mut parts = Vec::new();
     for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
@@ -75,7 +77,7 @@ fn below<'a, T>(
 
 impl Files {
     /// Adds or replaces a file.
-    pub fn insert(&mut self, path: &str, content: impl Into<Arc<[u8]>>) -> Result<(), String> {
+    pub fn insert(&mut self, path: &str, content: impl Into<Arc<[u8]>>) -> Result<(), Failure> {
         let path = Some(clean_path(path)?).filter(|it| !it.is_empty());
         self.0
             .insert(path.ok_or("a file has no name")?, Ok(content.into()));
@@ -105,11 +107,11 @@ impl Files {
     }
 
     /// One of its directories, which is all of it for an empty path.
-    pub fn below(&self, directory: &str) -> Result<Self, String> {
+    pub fn below(&self, directory: &str) -> Result<Self, Failure> {
         let clean = clean_path(directory)?;
         let entries = below(&self.0, &clean).map(|(path, node)| (path.into(), node.clone()));
         (Some(Self(entries.collect())).filter(|it| clean.is_empty() || !it.0.is_empty()))
-            .ok_or_else(|| format!("it has no directory `{directory}`"))
+            .ok_or_else(|| NotFound.because(format!("it has no directory `{directory}`")))
     }
 
     /// The one directory that holds everything, or else all of it.
@@ -121,7 +123,7 @@ impl Files {
     }
 
     /// Puts `other` in `directory`, which may be where a submodule is missing.
-    pub fn graft(&mut self, directory: &str, other: Self) -> Result<(), String> {
+    pub fn graft(&mut self, directory: &str, other: Self) -> Result<(), Failure> {
         let directory = clean_path(directory)?;
         if self.0.get(&directory) == Some(&Err(Unreadable::Submodule)) {
             self.0.remove(&directory);
@@ -129,21 +131,22 @@ impl Files {
         for (path, node) in other.0 {
             let path = join(&directory, &path);
             if self.0.insert(path.clone(), node).is_some() {
-                return Err(format!("another source has `{path}` too"));
+                return Err(format!("another source has `{path}` too").into());
             }
         }
         Ok(())
     }
 
     /// Fails if a walk over the directories would overlook something.
-    pub fn check_whole(&self) -> Result<(), String> {
+    pub fn check_whole(&self) -> Result<(), Failure> {
         self.0.iter().try_for_each(|(path, node)| match node {
             Err(Unreadable::Submodule) => Err(format!(
                 "`{path}` is a git submodule; fetch it as a source of its own with that `path`, \
                  or leave it out with `subPath`"
-            )),
+            )
+            .into()),
             _ if below(&self.0, path).next().is_some() => {
-                Err(format!("`{path}` is both a file and a directory"))
+                Err(format!("`{path}` is both a file and a directory").into())
             }
             _ => Ok(()),
         })
@@ -187,20 +190,17 @@ impl Unpacking {
     }
 
     /// To be called for every entry, before its `bytes` are read.
-    pub fn count(&mut self, bytes: u64) -> Result<(), String> {
+    pub fn count(&mut self, bytes: u64) -> Result<(), Failure> {
         self.entries += 1;
         self.bytes = self
             .bytes
             .saturating_add(bytes.try_into().unwrap_or(usize::MAX));
         if self.entries > self.most_entries {
-            Err(format!("it has more than {} entries", self.most_entries))
+            Err(format!("it has more than {} entries", self.most_entries).into())
         } else if self.bytes > MAX_INPUT_BYTES {
-            Err(format!(
-                "it unpacks to more than {} MiB",
-                MAX_INPUT_BYTES >> 20
-            ))
+            Err(format!("it unpacks to more than {} MiB", MAX_INPUT_BYTES >> 20).into())
         } else {
-            belay_budget::keep(bytes as usize + ENTRY_BYTES).map_err(|it| it.to_string())
+            Ok(belay_budget::keep(bytes as usize + ENTRY_BYTES)?)
         }
     }
 
@@ -224,7 +224,7 @@ impl Unpacking {
         }
     }
 
-    pub fn finish(mut self) -> Result<Files, String> {
+    pub fn finish(mut self) -> Result<Files, Failure> {
         let mut whole = self.files.clone();
         let mut open = Vec::from_iter(
             self.links
@@ -280,7 +280,7 @@ impl Unpacking {
 mod tests {
     use super::*;
 
-    fn unpacked(links: &[(&str, &str)]) -> Result<Files, String> {
+    fn unpacked(links: &[(&str, &str)]) -> Result<Files, Failure> {
         let mut unpacking = Unpacking::new(100);
         for path in ["base/a", "base-2/b"] {
             unpacking.add(path.into(), Ok(path.as_bytes().into()));

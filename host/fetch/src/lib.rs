@@ -4,6 +4,7 @@ mod archive;
 mod artifact;
 mod charts;
 mod credentials;
+mod error;
 mod fetcher;
 mod files;
 mod git;
@@ -23,6 +24,7 @@ mod wildcard;
 
 pub use charts::{below_repository, chart_link};
 pub use credentials::{Credentials, Login, Offer, SshCredentials};
+pub use error::{Error, ErrorKind, Failure};
 pub use fetcher::{Cache, Fetcher, Freshness, Remote, RemoteKind};
 pub use files::{Files, clean_path};
 pub use memory_cache::MemoryCache;
@@ -31,6 +33,6 @@ pub use pinned::{IMAGE_LOCK, Location, LocationKind, Pin, Tags, image_reference}
 pub use policy::AddressPolicy;
 pub use quoted_urls::without_url_tokens;
 pub use selection::{Prereleases, Selection, Semver};
-pub use source::{Error, Source};
+pub use source::Source;
 pub use tree::{Kind, Tree, TreeError};
 pub use web::shown as shown_url;

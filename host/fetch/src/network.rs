@@ -9,7 +9,8 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
 
 use crate::AddressPolicy;
-use crate::web::root_cause;
+use crate::ErrorKind::Setting;
+use crate::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long enough for a large download on a slow line, as long as bytes keep coming.
@@ -58,12 +59,12 @@ impl Network {
     }
 
     /// Whether the settings can be used.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Failure> {
         self.builder().map(drop)
     }
 
     /// For `server` alone, so it follows no redirect.
-    pub(crate) fn client(&self, server: &Url, mut tls: Tls) -> Result<Client, String> {
+    pub(crate) fn client(&self, server: &Url, mut tls: Tls) -> Result<Client, Failure> {
         let host = server.host_str().unwrap_or_default();
         let with_port = format!("{host}:{}", server.port().unwrap_or(443));
         let is_listed = |it: &String| it == host || *it == with_port;
@@ -77,16 +78,16 @@ impl Network {
             builder = builder.tls_certs_merge(certificates(pem)?);
         }
         if let Some(pem) = &tls.identity {
-            builder = builder.identity(reqwest::Identity::from_pem(pem).map_err(root_cause)?);
+            builder = builder.identity(reqwest::Identity::from_pem(pem)?);
         }
-        let client = builder.build().map_err(root_cause)?;
+        let client = builder.build()?;
         clients.insert(tls, client.clone());
         Ok(client)
     }
 
     /// To be asked before each request, since a client resolves neither an address nor
     /// the names that it passes to a proxy.
-    pub(crate) fn admit(&self, url: &Url) -> Result<(), String> {
+    pub(crate) fn admit(&self, url: &Url) -> Result<(), Failure> {
         let (Some(policy), Some(host)) = (&self.policy, url.host_str()) else {
             return Ok(());
         };
@@ -118,7 +119,7 @@ impl Network {
         })
     }
 
-    fn builder(&self) -> Result<ClientBuilder, String> {
+    fn builder(&self) -> Result<ClientBuilder, Failure> {
         // This fails only if a provider is installed already.
         #[expect(
             deprecated,
@@ -142,8 +143,9 @@ impl Network {
                 } else {
                     Proxy::http(url)
                 };
-                let proxy =
-                    proxy.map_err(|it| format!("a proxy's URL is unusable: {}", root_cause(it)))?;
+                let proxy = proxy.map_err(|it| {
+                    Failure::from(it).reworded(|it| format!("a proxy's URL is unusable: {it}"))
+                })?;
                 builder = builder.proxy(proxy.no_proxy(except.clone()));
             }
         }
@@ -176,12 +178,12 @@ fn host_of(proxy: &str) -> Option<String> {
     )
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, String> {
+fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, Failure> {
     let found = Certificate::from_pem_bundle(pem)
         .ok()
         .filter(|it| !it.is_empty());
     found.ok_or_else(|| {
-        "the certificate authorities cannot be used: there is no PEM certificate".into()
+        Setting.because("the certificate authorities cannot be used: there is no PEM certificate")
     })
 }
 
@@ -224,7 +226,7 @@ mod tests {
         ];
         for (url, want) in cases {
             let got = network.admit(&Url::parse(url).unwrap());
-            let got = got.err().unwrap_or_default();
+            let got = got.err().map(|it| it.message).unwrap_or_default();
             assert!(
                 got.contains(want) && got.is_empty() == want.is_empty(),
                 "{url}: {got}"

@@ -8,6 +8,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
+use crate::ErrorKind::{Policy, Unavailable};
+use crate::Failure;
+
 /// What trusts a caller for being on this machine.
 const DENIED: [&str; 13] = [
     // Loopback, with its sidecars and, on the host's network, the node's own services.
@@ -54,7 +57,7 @@ fn ranges<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
 }
 
 impl AddressPolicy {
-    pub fn check(&self, address: IpAddr) -> Result<(), String> {
+    pub fn check(&self, address: IpAddr) -> Result<(), Failure> {
         let reached = reached_by(address);
         let built_in = DENIED.iter().filter_map(|range| range.parse().ok());
         // Of equals, the last is the maximum.
@@ -63,13 +66,15 @@ impl AddressPolicy {
             .chain(self.deny.iter().map(|range| (*range, false)));
         let fitting = rules.filter(|(range, _)| range.contains(&reached));
         match fitting.max_by_key(|(range, _)| range.prefix_len()) {
-            Some((range, false)) => Err(format!("the address policy denies {address} ({range})")),
+            Some((range, false)) => {
+                Err(Policy.because(format!("the address policy denies {address} ({range})")))
+            }
             _ => Ok(()),
         }
     }
 
     /// Checks a host that is an address, as a URL writes it. A name passes.
-    pub fn check_literal(&self, host: &str) -> Result<(), String> {
+    pub fn check_literal(&self, host: &str) -> Result<(), Failure> {
         let literal = host.trim_matches(['[', ']']).split('%').next();
         (literal.and_then(|it| it.parse().ok())).map_or(Ok(()), |address| self.check(address))
     }
@@ -78,7 +83,7 @@ impl AddressPolicy {
     pub fn filter(
         &self,
         found: impl IntoIterator<Item = SocketAddr>,
-    ) -> Result<Vec<SocketAddr>, String> {
+    ) -> Result<Vec<SocketAddr>, Failure> {
         let (permitted, denied): (Vec<_>, Vec<_>) =
             (found.into_iter()).partition(|it| self.check(it.ip()).is_ok());
         match denied.first() {
@@ -88,9 +93,9 @@ impl AddressPolicy {
     }
 
     /// The addresses to dial for `host`, which is a name or an address.
-    pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
+    pub async fn resolve(&self, host: &str, port: u16) -> Result<Vec<SocketAddr>, Failure> {
         let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
-        self.filter(found.map_err(|error| error.to_string())?)
+        self.filter(found.map_err(|error| Unavailable.because(error))?)
     }
 }
 
@@ -181,6 +186,7 @@ mod tests {
             policy
                 .filter([bad])
                 .unwrap_err()
+                .message
                 .contains("denies 169.254.1.1")
         );
     }

@@ -8,8 +8,10 @@ use std::time::Instant;
 use reqwest::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Method, Request, RequestBuilder, Response, StatusCode, Url};
 
+use crate::ErrorKind::Policy;
+use crate::Failure;
 use crate::network::{Network, Tls};
-use crate::web::{root_cause, without_user};
+use crate::web::without_user;
 
 const MOST_REDIRECTS: usize = 10;
 
@@ -28,7 +30,7 @@ pub struct Answer {
 }
 
 impl Route {
-    pub fn new(network: Network, server: Url, tls: Tls) -> Result<Self, String> {
+    pub fn new(network: Network, server: Url, tls: Tls) -> Result<Self, Failure> {
         Ok(Self {
             client: network.client(&server, tls.clone())?,
             network,
@@ -47,8 +49,8 @@ impl Route {
         &self,
         request: RequestBuilder,
         is_trusted: impl Fn(&Url) -> bool,
-    ) -> Result<Answer, String> {
-        let mut request = request.build().map_err(root_cause)?;
+    ) -> Result<Answer, Failure> {
+        let mut request = request.build()?;
         self.network.admit(request.url())?;
         let mut has_strayed = false;
         for _ in 0..=MOST_REDIRECTS {
@@ -56,7 +58,7 @@ impl Route {
             let client = self
                 .network
                 .client(request.url(), self.tls_for(request.url()))?;
-            let response = client.execute(request).await.map_err(root_cause)?;
+            let response = client.execute(request).await?;
             let Some((copy, to)) = copy.zip(destination(&response)) else {
                 return Ok(Answer {
                     response,
@@ -66,7 +68,7 @@ impl Route {
             has_strayed |= !is_trusted(&to);
             request = redirected(copy, response.status(), to, has_strayed)?;
             let admitted = self.network.admit(request.url());
-            admitted.map_err(|refusal| format!("it redirects, and {refusal}"))?;
+            admitted.map_err(|refusal| refusal.reworded(|it| format!("it redirects, and {it}")))?;
             if let Some(left) = request.timeout_mut() {
                 *left = left.saturating_sub(began.elapsed());
             }
@@ -98,11 +100,11 @@ fn redirected(
     status: StatusCode,
     to: Url,
     has_strayed: bool,
-) -> Result<Request, String> {
+) -> Result<Request, Failure> {
     match (request.url().scheme(), to.scheme()) {
         (_, "https") | ("http", "http") => {}
-        (_, "http") => return Err("it redirects from HTTPS to plain HTTP".into()),
-        (_, other) => return Err(format!("it redirects to the scheme `{other}`")),
+        (_, "http") => return Err(Policy.because("it redirects from HTTPS to plain HTTP")),
+        (_, other) => return Err(Policy.because(format!("it redirects to the scheme `{other}`"))),
     }
     let becomes_get = match status.as_u16() {
         301 | 302 => request.method() == Method::POST,
@@ -122,7 +124,7 @@ fn redirected(
         && request.body().is_some()
         && to.origin() != request.url().origin()
     {
-        return Err("it redirects what was posted to another server".into());
+        return Err(Policy.because("it redirects what was posted to another server"));
     }
     *request.url_mut() = to;
     Ok(request)
@@ -169,7 +171,7 @@ mod tests {
                 )
             };
             let got = redirected(request, status, url(to), has_strayed);
-            let got = got.map_or_else(|it| it, describe);
+            let got = got.map_or_else(|it| it.message, describe);
             assert!(got.ends_with(want), "{name}: {got}");
         }
     }

@@ -9,25 +9,9 @@ use belay_manifest::MAX_INPUT_BYTES;
 use walkdir::WalkDir;
 
 use crate::files::Node;
-use crate::{Files, archive};
+use crate::{Error, Files, archive};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read `{name}`")]
-    Read { name: String, source: io::Error },
-    #[error("cannot fetch {name}: {problem}")]
-    Download { name: String, problem: String },
-    #[error("`{0}` takes the input past its limit of {limit} MiB", limit = MAX_INPUT_BYTES >> 20)]
-    TooLarge(String),
-    #[error("sources of the kind `{0}://` are not supported")]
-    Scheme(String),
-    #[error("cannot unpack `{name}`")]
-    Unpack { name: String, source: io::Error },
-    #[error(transparent)]
-    Input(#[from] belay_manifest::InputError),
-}
 
 #[derive(Clone, Debug)]
 pub struct Source {

@@ -12,8 +12,8 @@ use std::path::{Component, Path, PathBuf};
 use belay_manifest::MAX_INPUT_BYTES;
 
 use crate::files::{Node, Unreadable, join};
-use crate::source::{Content, Error, is_manifest};
-use crate::{Files, Source, archive};
+use crate::source::{Content, is_manifest};
+use crate::{Error, Files, Source, archive};
 
 /// Holds the sources that are not on disk.
 const IN_MEMORY: &str = "/.belay";

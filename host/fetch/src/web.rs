@@ -4,12 +4,13 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::header::{DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use reqwest::header::{DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, RETRY_AFTER};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 
+use crate::ErrorKind::Setting;
 use crate::network::Tls;
 use crate::route::{Answer, Route};
-use crate::{Login, Offer};
+use crate::{ErrorKind, Failure, Login, Offer};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -18,9 +19,8 @@ pub struct Web {
     login: Login,
 }
 
-/// Errors here are clauses, for the caller to put after what it was fetching.
 impl Web {
-    pub fn new(login: Login) -> Result<Self, String> {
+    pub fn new(login: Login) -> Result<Self, Failure> {
         let parts = login.identity.iter().map(|path| read_pem(path));
         let identity = parts.collect::<Result<Vec<_>, _>>()?.join(&b'\n');
         let tls = Tls {
@@ -32,7 +32,7 @@ impl Web {
         Ok(Self { route, login })
     }
 
-    pub async fn get(&self, url: &Url, limit: usize) -> Result<Vec<u8>, String> {
+    pub async fn get(&self, url: &Url, limit: usize) -> Result<Vec<u8>, Failure> {
         Ok(self.send(Method::GET, url, |it| it, limit).await?.1)
     }
 
@@ -42,7 +42,7 @@ impl Web {
         url: &Url,
         tag: Option<String>,
         limit: usize,
-    ) -> Result<Option<(Option<String>, Vec<u8>)>, String> {
+    ) -> Result<Option<(Option<String>, Vec<u8>)>, Failure> {
         let unless = |request: RequestBuilder| match &tag {
             Some(date) if date.ends_with(" GMT") => request.header(IF_MODIFIED_SINCE, date),
             Some(tag) => request.header(IF_NONE_MATCH, tag),
@@ -72,7 +72,7 @@ impl Web {
         url: &Url,
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
         limit: usize,
-    ) -> Result<(Url, Vec<u8>), String> {
+    ) -> Result<(Url, Vec<u8>), Failure> {
         let response = self.ask(method, url, complete).await?;
         Ok((response.url().clone(), read(response, limit).await?))
     }
@@ -82,7 +82,7 @@ impl Web {
         method: Method,
         url: &Url,
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Response, String> {
+    ) -> Result<Response, Failure> {
         let login = &self.login;
         let has_login = login.has_user() && login.is_for(url);
         let mut is_sent = has_login && login.is_offered();
@@ -110,53 +110,58 @@ impl Web {
                 401 | 403 if is_sent => "; it did not accept the credentials",
                 _ => "",
             };
-            return Err(format!("the server answered {status}{advice}"));
+            return Err(refusal(&response).reworded(|it| it + advice));
         }
     }
 }
 
-async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, String> {
+fn refusal(response: &Response) -> Failure {
+    let status = response.status();
+    let kind = ErrorKind::of_status(status.as_u16());
+    let mut failure = kind.because(format!("the server answered {status}"));
+    failure.retry_after = retry_after(response);
+    failure
+}
+
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    seconds.parse().ok().map(Duration::from_secs)
+}
+
+async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
     if !response.status().is_success() {
-        return Err(format!("the server answered {}", response.status()));
+        return Err(refusal(&response));
     }
-    let too_large = || format!("it is larger than the limit of {} MiB", limit >> 20);
     if response.content_length() > Some(limit as u64) {
-        return Err(too_large());
+        return Err(Failure::too_large(limit));
     }
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(root_cause)? {
+    while let Some(chunk) = response.chunk().await? {
         keep_download(chunk.len())?;
         bytes.extend_from_slice(&chunk);
         if bytes.len() > limit {
-            return Err(too_large());
+            return Err(Failure::too_large(limit));
         }
     }
     Ok(bytes)
 }
 
 /// Asks the memory budget for more of a download, and for the copy that decoding it makes.
-pub fn keep_download(bytes: usize) -> Result<(), String> {
-    belay_budget::keep(bytes * 2).map_err(|refusal| refusal.to_string())
+pub fn keep_download(bytes: usize) -> Result<(), Failure> {
+    Ok(belay_budget::keep(bytes * 2)?)
 }
 
-/// Leaves out the URL, which may hold credentials.
-pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let first: &dyn std::error::Error = &error;
-    let causes = std::iter::successors(Some(first), |cause| cause.source());
-    causes.last().unwrap_or(first).to_string()
-}
-
-pub fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
+pub fn read_pem(path: &Path) -> Result<Vec<u8>, Failure> {
     belay_budget::read_file(path)
-        .map_err(|error| format!("cannot read `{}`: {error}", path.display()))
+        .map_err(|error| Setting.because(format!("cannot read `{}`: {error}", path.display())))
 }
 
-pub fn parse(url: &str) -> Result<Url, String> {
-    let url = Url::parse(url).map_err(|error| format!("it is not a URL: {error}"))?;
+pub fn parse(url: &str) -> Result<Url, Failure> {
+    let url =
+        Url::parse(url).map_err(|error| Setting.because(format!("it is not a URL: {error}")))?;
     match url.scheme() {
         "http" | "https" => Ok(url),
-        other => Err(format!("the scheme `{other}` is not supported here")),
+        other => Err(Setting.because(format!("the scheme `{other}` is not supported here"))),
     }
 }
 

@@ -5,6 +5,8 @@ use gix_object::ObjectRef;
 use gix_object::tree::EntryKind;
 
 use super::pack::Pack;
+use crate::ErrorKind::{NotFound, Setting};
+use crate::Failure;
 use crate::files::{Files, Unpacking, Unreadable, clean_path, join};
 
 const MOST_ENTRIES: usize = 200_000;
@@ -19,7 +21,7 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn files(&self, pack: &[u8]) -> Result<Files, String> {
+    pub fn files(&self, pack: &[u8]) -> Result<Files, Failure> {
         let pack = Pack::index(pack)?;
         let mut open = vec![(self.tree(&pack)?, String::new())];
         let (mut files, mut listing, mut content) =
@@ -29,7 +31,7 @@ impl Checkout {
             for entry in tree.ok_or("a directory is not a tree")?.entries {
                 let name = String::from_utf8_lossy(entry.filename);
                 if name.contains('/') || matches!(&*name, "" | "." | "..") {
-                    return Err(format!("it has a file named `{name}`"));
+                    return Err(format!("it has a file named `{name}`").into());
                 }
                 let (id, kind) = (entry.oid.to_owned(), entry.mode.kind());
                 let path = clean_path(&join(&directory, &name))?;
@@ -56,14 +58,16 @@ impl Checkout {
         files.finish()
     }
 
-    fn tree(&self, pack: &Pack) -> Result<ObjectId, String> {
+    fn tree(&self, pack: &Pack) -> Result<ObjectId, Failure> {
         let (mut id, mut buffer) = (root_of(pack, &self.commit)?, Vec::new());
         for name in clean_path(&self.directory)?.split_terminator('/') {
             let tree = pack.read(id, &mut buffer)?.into_tree();
             let mut entries = tree.into_iter().flat_map(|tree| tree.entries);
             let found = entries.find(|it| it.filename == name && it.mode.is_tree());
             id = (found
-                .ok_or_else(|| format!("it has no directory `{}`", self.directory))?
+                .ok_or_else(|| {
+                    NotFound.because(format!("it has no directory `{}`", self.directory))
+                })?
                 .oid)
                 .to_owned();
         }
@@ -71,18 +75,22 @@ impl Checkout {
     }
 }
 
-fn root_of(pack: &Pack, commit: &str) -> Result<ObjectId, String> {
+fn root_of(pack: &Pack, commit: &str) -> Result<ObjectId, Failure> {
     let mut matching = pack.ids().filter(|id| id.to_string().starts_with(commit));
     let mut id = match (matching.next(), matching.next()) {
         (Some(id), None) => id,
-        (Some(_), Some(_)) => return Err(format!("several objects start with `{commit}`")),
-        (None, _) => return Err(format!("it has no branch, tag or commit `{commit}`")),
+        (Some(_), Some(_)) => {
+            return Err(Setting.because(format!("several objects start with `{commit}`")));
+        }
+        (None, _) => {
+            return Err(NotFound.because(format!("it has no branch, tag or commit `{commit}`")));
+        }
     };
     loop {
         id = match pack.read(id, &mut Vec::new())? {
             ObjectRef::Tag(tag) => tag.target(),
             ObjectRef::Commit(commit) => return Ok(commit.tree()),
-            _ => return Err(format!("`{commit}` is not a commit")),
+            _ => return Err(NotFound.because(format!("`{commit}` is not a commit"))),
         };
     }
 }

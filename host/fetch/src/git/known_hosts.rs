@@ -4,10 +4,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use russh::keys::{PublicKey, parse_public_key_base64};
 
+use crate::ErrorKind::{Policy, Setting};
+use crate::Failure;
 use crate::wildcard;
 
 /// The keys that the server may show. There is at least one.
-pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey>, String> {
+pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey>, Failure> {
     let name = match port {
         22 => host.to_lowercase(),
         port => format!("[{}]:{port}", host.to_lowercase()),
@@ -23,19 +25,20 @@ pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey
             ["@revoked", _, _, key, ..] => revoked.extend(parse_public_key_base64(key)),
             [hosts, _, key, ..] if !hosts.starts_with(['#', '@']) && names(hosts, &name) => {
                 let key = parse_public_key_base64(key);
-                keys.push(key.map_err(|error| format!("cannot read known_hosts: {error}"))?);
+                keys.push(key.map_err(|error| {
+                    Setting.because(format!("cannot read known_hosts: {error}"))
+                })?);
             }
             _ => {}
         }
     }
     if keys.is_empty() {
-        return Err(
-            "the server is not in known_hosts; add its key, which `ssh-keyscan` prints".into(),
-        );
+        return Err(Policy
+            .because("the server is not in known_hosts; add its key, which `ssh-keyscan` prints"));
     }
     keys.retain(|key| revoked.iter().all(|it| it.key_data() != key.key_data()));
     match keys.is_empty() {
-        true => Err("known_hosts marks the server's key as revoked".into()),
+        true => Err(Policy.because("known_hosts marks the server's key as revoked")),
         false => Ok(keys),
     }
 }
@@ -90,7 +93,7 @@ mod tests {
             let text = text.replace("OLD", &old).replace("NEW", &new);
             let got = match keys_of("git.a.test", 22, &text) {
                 Ok(keys) => keys.iter().map(|it| it.to_openssh().unwrap()).collect(),
-                Err(problem) => problem,
+                Err(problem) => problem.message,
             };
             let got = got.replace(&old, "OLD").replace(&new, "NEW");
             assert!(got.contains(want) && got != "OLDNEW", "{name}: {got}");

@@ -11,7 +11,7 @@ use reqwest::{Method, RequestBuilder, Url};
 use crate::oci::Digest;
 use crate::pinned::off_thread;
 use crate::web::{self, Web};
-use crate::{Credentials, Files};
+use crate::{Credentials, Failure, Files};
 pub use checkout::Checkout;
 use protocol::Advertisement;
 pub use protocol::is_commit;
@@ -25,7 +25,7 @@ pub async fn fetch(
     url: &str,
     reference: Option<&str>,
     credentials: &Credentials,
-) -> Result<Files, String> {
+) -> Result<Files, Failure> {
     let (pack, commit) = pack(url, reference.unwrap_or("HEAD"), credentials).await?;
     let checkout = Checkout {
         commit,
@@ -39,14 +39,14 @@ pub async fn pack(
     url: &str,
     reference: &str,
     credentials: &Credentials,
-) -> Result<(Vec<u8>, String), String> {
+) -> Result<(Vec<u8>, String), Failure> {
     let (mut connection, advertised) = Connection::open(url, credentials).await?;
     let wish = Advertisement::parse(&advertised)?.wish(reference)?;
     let answer = connection.exchange(wish.request).await?;
     Ok((protocol::pack_in(&answer)?, wish.commit))
 }
 
-pub async fn refs(url: &str, credentials: &Credentials) -> Result<Advertisement, String> {
+pub async fn refs(url: &str, credentials: &Credentials) -> Result<Advertisement, Failure> {
     Advertisement::parse(&Connection::open(url, credentials).await?.1)
 }
 
@@ -67,7 +67,7 @@ enum Connection {
 
 impl Connection {
     /// Also returns what the server says that it has.
-    async fn open(url: &str, credentials: &Credentials) -> Result<(Self, Vec<u8>), String> {
+    async fn open(url: &str, credentials: &Credentials) -> Result<(Self, Vec<u8>), Failure> {
         if let Some(address) = ssh::Address::parse(url) {
             let mut command = ssh::Command::start(&address, SERVICE, credentials).await?;
             let advertised = command.read_until(protocol::Section::default()).await?;
@@ -84,7 +84,7 @@ impl Connection {
         Ok((Self::Http(Box::new((web, service))), advertised))
     }
 
-    async fn exchange(&mut self, request: Vec<u8>) -> Result<Vec<u8>, String> {
+    async fn exchange(&mut self, request: Vec<u8>) -> Result<Vec<u8>, Failure> {
         match self {
             Self::Ssh(command) => command.finish(request).await,
             Self::Http(connection) => {

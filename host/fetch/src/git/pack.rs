@@ -10,6 +10,7 @@ use gix_pack::data::decode::entry::ResolvedBase;
 use gix_pack::data::input::{BytesToEntriesIter, EntryDataMode, Mode};
 use gix_pack::data::{File, Offset};
 
+use crate::Failure;
 const MAX_OBJECT_BYTES: usize = 128 << 20;
 const USUAL_OBJECT_BYTES: usize = 4 << 20;
 /// What the index takes for an object.
@@ -26,13 +27,13 @@ pub struct Pack<'a> {
     decoded: Cell<u64>,
 }
 
-fn bad(error: impl std::fmt::Display) -> String {
-    format!("the server sent a bad pack: {error}")
+fn bad(error: impl std::fmt::Display) -> Failure {
+    format!("the server sent a bad pack: {error}").into()
 }
 
 impl<'a> Pack<'a> {
     /// Few packs have a large object, so a memory budget is asked for one only if need be.
-    pub fn index(bytes: &'a [u8]) -> Result<Self, String> {
+    pub fn index(bytes: &'a [u8]) -> Result<Self, Failure> {
         if belay_budget::is_in_force()
             && let Ok(pack) = Self::index_within(bytes, USUAL_OBJECT_BYTES)
         {
@@ -41,8 +42,8 @@ impl<'a> Pack<'a> {
         Self::index_within(bytes, MAX_OBJECT_BYTES)
     }
 
-    fn index_within(bytes: &'a [u8], object_bytes: usize) -> Result<Self, String> {
-        let keep = |bytes| belay_budget::keep(bytes).map_err(|it| it.to_string());
+    fn index_within(bytes: &'a [u8], object_bytes: usize) -> Result<Self, Failure> {
+        let keep = belay_budget::keep;
         // A delta is decoded beside its base and its result.
         keep(object_bytes * 3)?;
         let file = File::from_data(bytes, PathBuf::new(), Sha1).map_err(bad)?;
@@ -60,7 +61,7 @@ impl<'a> Pack<'a> {
             keep(ENTRY_BYTES)?;
             open.push(entry.pack_offset);
         }
-        let (mut buffer, mut problem) = (Vec::new(), String::new());
+        let (mut buffer, mut problem) = (Vec::new(), bad("it is incomplete"));
         for _ in 0..MOST_PASSES {
             for offset in std::mem::take(&mut open) {
                 match pack.decode(offset, &mut buffer) {
@@ -87,15 +88,19 @@ impl<'a> Pack<'a> {
         self.offsets.keys().copied()
     }
 
-    pub fn read<'b>(&self, id: ObjectId, buffer: &'b mut Vec<u8>) -> Result<ObjectRef<'b>, String> {
+    pub fn read<'b>(
+        &self,
+        id: ObjectId,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<ObjectRef<'b>, Failure> {
         let offset = self.offsets.get(&id);
         let offset = offset.ok_or_else(|| format!("the server did not send the object {id}"))?;
         let kind = self.decode(*offset, buffer)?;
         ObjectRef::from_bytes(buffer, kind, Sha1)
-            .map_err(|error| format!("the object {id} is damaged: {error}"))
+            .map_err(|error| format!("the object {id} is damaged: {error}").into())
     }
 
-    fn decode(&self, offset: Offset, buffer: &mut Vec<u8>) -> Result<Kind, String> {
+    fn decode(&self, offset: Offset, buffer: &mut Vec<u8>) -> Result<Kind, Failure> {
         let entry = self.file.entry(offset).map_err(bad)?;
         let outcome = self.file.decode_entry(
             entry,
@@ -113,13 +118,12 @@ impl<'a> Pack<'a> {
             .map(|()| outcome.kind)
     }
 
-    fn spend(&self, bytes: u64) -> Result<(), String> {
+    fn spend(&self, bytes: u64) -> Result<(), Failure> {
         self.decoded.set(self.decoded.get().saturating_add(bytes));
         match self.decoded.get() > MAX_DECODED_BYTES {
-            true => Err(format!(
-                "its objects take more than {} GiB",
-                MAX_DECODED_BYTES >> 30
-            )),
+            true => {
+                Err(format!("its objects take more than {} GiB", MAX_DECODED_BYTES >> 30).into())
+            }
             false => Ok(()),
         }
     }

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::ErrorKind::{NotFound, Unavailable};
+use crate::Failure;
+
 const FLUSH: &str = "0000";
 const NOT_GIT: &str = "the server does not speak git's smart protocol";
 const USEFUL: [&str; 5] = [
@@ -23,11 +26,12 @@ fn framed(line: &str) -> String {
     format!("{:04x}{line}\n", FLUSH.len() + line.len() + 1)
 }
 
-fn complaint(message: &[u8]) -> String {
+fn complaint(message: &[u8]) -> Failure {
     format!(
         "the server says: {}",
         String::from_utf8_lossy(message).trim()
     )
+    .into()
 }
 
 /// Finds the flush that ends a section, in bytes that arrive bit by bit.
@@ -62,7 +66,7 @@ pub struct Wish {
 }
 
 impl Advertisement {
-    pub fn parse(mut bytes: &[u8]) -> Result<Self, String> {
+    pub fn parse(mut bytes: &[u8]) -> Result<Self, Failure> {
         let mut advertisement = Self::default();
         while !bytes.is_empty() {
             let (content, rest) = packet(bytes).ok_or(NOT_GIT)?;
@@ -106,13 +110,13 @@ impl Advertisement {
     }
 
     /// Asks for one commit without its history, where the server allows that.
-    pub fn wish(&self, reference: &str) -> Result<Wish, String> {
+    pub fn wish(&self, reference: &str) -> Result<Wish, Failure> {
         let commit = match self.find(reference) {
             // No ref may pass for the commit that it is named after.
             _ if reference.len() == 40 && is_hex(reference) => reference.to_lowercase(),
             Some((id, _)) => id.into(),
             None if is_commit(reference) => reference.to_lowercase(),
-            None => return Err(format!("it has no branch or tag `{reference}`")),
+            None => return Err(NotFound.because(format!("it has no branch or tag `{reference}`"))),
         };
         let is_on_offer = self.tips().any(|(_, id)| *id == commit)
             || (commit.len() == 40 && self.abilities.contains("allow-reachable-sha1-in-want"));
@@ -134,7 +138,7 @@ impl Advertisement {
             .map(|id| framed(&format!("want {id}{}", std::mem::take(&mut abilities))))
             .collect();
         if request.is_empty() {
-            return Err("the repository is empty".into());
+            return Err(NotFound.because("the repository is empty"));
         }
         if is_on_offer && self.abilities.contains("shallow") {
             request += &framed("deepen 1");
@@ -156,13 +160,14 @@ fn is_hex(text: &str) -> bool {
 }
 
 /// The pack that the server's answer holds, bare or in packets of its first band.
-pub fn pack_in(mut answer: &[u8]) -> Result<Vec<u8>, String> {
+pub fn pack_in(mut answer: &[u8]) -> Result<Vec<u8>, Failure> {
     let mut pack = Vec::new();
     while !answer.is_empty() {
         if answer.starts_with(b"PACK") {
             return Ok(answer.into());
         }
-        let (content, rest) = packet(answer).ok_or("the server's answer is cut short")?;
+        let (content, rest) = packet(answer)
+            .ok_or_else(|| Unavailable.because("the server's answer is cut short"))?;
         match content {
             [1, data @ ..] => pack.extend_from_slice(data),
             [3, message @ ..] | [b'E', b'R', b'R', b' ', message @ ..] => {
@@ -191,7 +196,7 @@ mod tests {
         let wish =
             Advertisement::parse(advertised.as_bytes()).and_then(|refs| refs.wish(reference));
         let text = wish.map_or_else(
-            |error| error,
+            |error| error.message,
             |wish| String::from_utf8(wish.request).unwrap(),
         );
         ["a", "b", "c"].iter().fold(text, |text, digit| {
@@ -248,8 +253,19 @@ mod tests {
             pack_in(b"0007\x01PA0006\x02.0007\x01CK0000").unwrap(),
             b"PACK"
         );
-        assert_eq!(pack_in(b"000aERR no").unwrap_err(), "the server says: no");
-        assert!(pack_in(b"0009\x01PA").unwrap_err().contains("cut short"));
-        assert_eq!(Advertisement::parse(b"<html>").err().unwrap(), NOT_GIT);
+        assert_eq!(
+            pack_in(b"000aERR no").unwrap_err().message,
+            "the server says: no"
+        );
+        assert!(
+            pack_in(b"0009\x01PA")
+                .unwrap_err()
+                .message
+                .contains("cut short")
+        );
+        assert_eq!(
+            Advertisement::parse(b"<html>").err().unwrap().message,
+            NOT_GIT
+        );
     }
 }

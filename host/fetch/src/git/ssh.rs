@@ -12,7 +12,8 @@ use russh::{Channel, ChannelMsg};
 
 use super::protocol::Section;
 use super::{MAX_PACK_BYTES, known_hosts};
-use crate::{Credentials, SshCredentials};
+use crate::ErrorKind::{Login, NotFound, Policy, Unavailable};
+use crate::{Credentials, Failure, SshCredentials};
 
 const SILENCE: Duration = Duration::from_secs(60);
 const MAX_COMPLAINT_BYTES: usize = 2000;
@@ -103,7 +104,7 @@ impl Command {
         address: &Address,
         program: &str,
         credentials: &Credentials,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Failure> {
         let (host, port) = (address.host.as_str(), address.port);
         let known = KnownKeys(known_hosts::keys_of(
             host,
@@ -129,19 +130,19 @@ impl Command {
         })
     }
 
-    pub async fn read_until(&mut self, mut section: Section) -> Result<Vec<u8>, String> {
+    pub async fn read_until(&mut self, mut section: Section) -> Result<Vec<u8>, Failure> {
         let mut output = Vec::new();
         while !section.has_ended(&output) {
             if !self.read(&mut output).await? {
                 let complaint = String::from_utf8_lossy(&self.complaint);
-                return Err(format!("the server hung up: {}", complaint.trim()));
+                return Err(NotFound.because(format!("the server hung up: {}", complaint.trim())));
             }
         }
         Ok(output)
     }
 
     /// Sends `input`, and returns all further output.
-    pub async fn finish(&mut self, input: Vec<u8>) -> Result<Vec<u8>, String> {
+    pub async fn finish(&mut self, input: Vec<u8>) -> Result<Vec<u8>, Failure> {
         self.channel.data_bytes(input).await.map_err(explain)?;
         let mut output = Vec::new();
         while self.read(&mut output).await? {}
@@ -149,7 +150,7 @@ impl Command {
     }
 
     /// Returns whether there may be more.
-    async fn read(&mut self, output: &mut Vec<u8>) -> Result<bool, String> {
+    async fn read(&mut self, output: &mut Vec<u8>) -> Result<bool, Failure> {
         match self.channel.wait().await {
             Some(ChannelMsg::Data { data }) => {
                 crate::web::keep_download(data.len())?;
@@ -163,8 +164,7 @@ impl Command {
             Some(_) => {}
         }
         if output.len() > MAX_PACK_BYTES {
-            let limit = MAX_PACK_BYTES >> 20;
-            return Err(format!("it is larger than the limit of {limit} MiB"));
+            return Err(Failure::too_large(MAX_PACK_BYTES));
         }
         Ok(true)
     }
@@ -174,7 +174,7 @@ async fn log_in(
     session: &mut Handle<KnownKeys>,
     user: &str,
     credentials: &SshCredentials,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let rsa_hash = session
         .best_supported_rsa_hash()
         .await
@@ -204,17 +204,17 @@ async fn log_in(
             return Ok(());
         }
     }
-    Err(format!(
+    Err(Login.because(format!(
         "the server accepted no SSH key for `{user}`{advice}"
-    ))
+    )))
 }
 
-fn explain(error: russh::Error) -> String {
+fn explain(error: russh::Error) -> Failure {
     match error {
         russh::Error::UnknownKey => {
-            "the server's key is not the one in known_hosts, or is revoked".into()
+            Policy.because("the server's key is not the one in known_hosts, or is revoked")
         }
-        other => other.to_string(),
+        other => Unavailable.because(other),
     }
 }
 

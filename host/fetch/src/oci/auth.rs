@@ -102,7 +102,7 @@ async fn token(
         }
     };
     let answer = route.send(request, |to| to.origin() == url.origin()).await;
-    let response = accepted(answer.map_err(Problem::Connection)?.response, login).await;
+    let response = accepted(answer?.response, login).await;
     let no_token = || Problem::Unusable("the registry's token service gave no token".into());
     // A missing token service must not pass for a missing artifact.
     let response = response.map_err(|problem| match problem {

@@ -1,6 +1,7 @@
 //! What can go wrong with a registry, and what to do about it.
 
 use super::Digest;
+use crate::{ErrorKind, Failure};
 
 /// Messages may hold text that a registry chose: escape them for display.
 #[derive(Debug, thiserror::Error)]
@@ -17,8 +18,8 @@ pub enum Error {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
-    #[error("{0}")]
-    Connection(String),
+    #[error(transparent)]
+    Request(#[from] Failure),
     #[error("{0}")]
     Credentials(String),
     #[error("the registry refused access {}{detail}", if *with_login { "with the credentials found" } else { "without credentials" })]
@@ -64,13 +65,26 @@ impl Error {
     }
 }
 
-impl From<reqwest::Error> for Problem {
-    /// Leaves out the URL, whose query may be a signed grant of access.
-    fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let first: &dyn std::error::Error = &error;
-        let root = std::iter::successors(Some(first), |cause| cause.source()).last();
-        Self::Connection(root.unwrap_or(first).to_string())
+impl Problem {
+    pub(crate) fn failure(&self) -> Failure {
+        let kind = match self {
+            Self::Request(failure) => return failure.clone(),
+            Self::Credentials(_) | Self::Denied { .. } => ErrorKind::Login,
+            Self::NotFound => ErrorKind::NotFound,
+            Self::Status { status, .. } => ErrorKind::of_status(*status),
+            Self::Unsigned | Self::OtherKey | Self::OtherSubject => ErrorKind::Policy,
+            Self::TooLarge(_) | Self::WrongDigest { .. } | Self::Unusable(_) => ErrorKind::Content,
+        };
+        kind.because(self)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error.problem() {
+            Some(problem) => problem.failure().reworded(|_| error.to_string()),
+            None => ErrorKind::Setting.because(error),
+        }
     }
 }
 

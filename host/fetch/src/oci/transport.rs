@@ -12,6 +12,8 @@ use tokio::sync::{Mutex, OnceCell};
 use super::auth::Challenge;
 use super::reference::DOCKER_HUB;
 use super::{Client, Credentials, Login, Problem, Reference};
+use crate::ErrorKind::Setting;
+use crate::Failure;
 use crate::network::Tls;
 use crate::route::{Answer, Route};
 use crate::web::is_loopback;
@@ -38,19 +40,19 @@ impl Transport {
             other => other,
         };
         let server = Url::parse(&format!("https://{host}"));
-        let server = server.map_err(|error| Problem::Connection(error.to_string()))?;
+        let server = server.map_err(|error| Setting.because(error))?;
         let tls = Tls {
             authorities: client.authorities.clone(),
             ..Tls::default()
         };
-        let route = Route::new(client.network.clone(), server, tls).map_err(Problem::Connection)?;
+        let route = Route::new(client.network.clone(), server, tls)?;
         let is_plain =
             client.plain_http || (reference.is_loopback() && speaks_plain_http(&route, host).await);
         let scheme = if is_plain { "http" } else { "https" };
         let base = format!("{scheme}://{host}/v2/{}/", reference.repository());
         Ok(Self {
             route,
-            base: Url::parse(&base).map_err(|error| Problem::Connection(error.to_string()))?,
+            base: Url::parse(&base).map_err(|error| Setting.because(error))?,
             reference: reference.clone(),
             asked_for_plain_http: client.plain_http,
             credentials: client.credentials.clone(),
@@ -93,7 +95,7 @@ impl Transport {
             let Answer {
                 response,
                 has_strayed,
-            } = answer.map_err(Problem::Connection)?;
+            } = answer?;
             let status = response.status();
             if status == StatusCode::UNAUTHORIZED && !has_signed_in && is_ours(&url) && !has_strayed
             {
@@ -181,8 +183,8 @@ pub(super) async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>
         return Err(Problem::TooLarge(limit));
     }
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        crate::web::keep_download(chunk.len()).map_err(Problem::Unusable)?;
+    while let Some(chunk) = response.chunk().await.map_err(Failure::from)? {
+        crate::web::keep_download(chunk.len())?;
         bytes.extend_from_slice(&chunk);
         if bytes.len() > limit {
             return Err(Problem::TooLarge(limit));

@@ -1,8 +1,9 @@
 //! One commit of a git repository.
 
 use super::{Pin, off_thread};
+use crate::ErrorKind::NotFound;
 use crate::git::{self, Checkout};
-use crate::{Fetcher, Files, Semver};
+use crate::{Failure, Fetcher, Files, Semver};
 
 impl Fetcher {
     pub(super) async fn pin_commit(
@@ -10,7 +11,7 @@ impl Fetcher {
         url: &str,
         reference: &str,
         tags: Option<&Semver>,
-    ) -> Result<Pin, String> {
+    ) -> Result<Pin, Failure> {
         let by_id = || Pin {
             name: String::new(),
             digest: format!("sha1:{}", reference.to_lowercase()),
@@ -22,7 +23,9 @@ impl Fetcher {
         let refs = git::refs(url, self.credentials()?).await?;
         let (name, wanted) = match (tags, reference.strip_prefix("origin/")) {
             (Some(selection), _) => {
-                let tag = selection.choose(&refs.tags())?;
+                let tag = selection
+                    .choose(&refs.tags())
+                    .map_err(|it| NotFound.because(it))?;
                 (tag, format!("refs/tags/{tag}"))
             }
             _ if matches!(reference, "" | "origin/HEAD") => ("HEAD", "HEAD".into()),
@@ -36,7 +39,7 @@ impl Fetcher {
                 address: id.into(),
             }),
             None if git::is_commit(reference) => Ok(by_id()),
-            None => Err(format!("it has no branch or tag `{name}`")),
+            None => Err(NotFound.because(format!("it has no branch or tag `{name}`"))),
         }
     }
 
@@ -46,7 +49,7 @@ impl Fetcher {
         pin: &Pin,
         directory: &str,
         keeps_lfs_pointers: bool,
-    ) -> Result<Files, String> {
+    ) -> Result<Files, Failure> {
         let credentials = self.credentials()?;
         let origin = format!("{url} {}", git::fingerprint(url, credentials));
         let checkout = Checkout {

@@ -5,10 +5,11 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
 use super::{Pin, off_thread};
+use crate::ErrorKind::Content;
 use crate::fetcher::check_digest;
 use crate::oci::Digest;
 use crate::web::{self, Web};
-use crate::{Fetcher, Files, archive};
+use crate::{Failure, Fetcher, Files, archive};
 
 impl Fetcher {
     /// A file and what tells it from a later one, unless that is still `tag`.
@@ -16,12 +17,16 @@ impl Fetcher {
         &self,
         url: &str,
         tag: Option<String>,
-    ) -> Result<Option<(Option<String>, Vec<u8>)>, String> {
+    ) -> Result<Option<(Option<String>, Vec<u8>)>, Failure> {
         let (web, url) = self.web(url)?;
         web.get_unless(&url, tag, MAX_INPUT_BYTES).await
     }
 
-    pub(super) async fn pin_file(&self, url: &str, digest: Option<&Digest>) -> Result<Pin, String> {
+    pub(super) async fn pin_file(
+        &self,
+        url: &str,
+        digest: Option<&Digest>,
+    ) -> Result<Pin, Failure> {
         let (web, url) = self.web(url)?;
         let keep = |bytes: Vec<u8>, digest: Digest| {
             self.keep(&web.origin(&url), digest.as_str(), &bytes);
@@ -37,12 +42,12 @@ impl Fetcher {
         })
     }
 
-    pub(super) async fn file_files(&self, url: &str, pin: &Pin) -> Result<Files, String> {
+    pub(super) async fn file_files(&self, url: &str, pin: &Pin) -> Result<Files, Failure> {
         let (web, url) = self.web(url)?;
         let bytes = self.download(&web, &url, Some(&pin.digest)).await?;
         off_thread(move || {
             if archive::is_archive(&bytes) {
-                return archive::unpack(&bytes).map_err(|error| error.to_string());
+                return archive::unpack(&bytes).map_err(|error| Content.because(error));
             }
             let mut files = Files::default();
             files.insert(&file_name(&url), bytes).map(|()| files)
@@ -50,7 +55,7 @@ impl Fetcher {
         .await
     }
 
-    pub(super) fn web(&self, url: &str) -> Result<(Web, Url), String> {
+    pub(super) fn web(&self, url: &str) -> Result<(Web, Url), Failure> {
         let url = web::parse(url)?;
         Ok((Web::new(self.credentials()?.login_for(&url))?, url))
     }
@@ -60,7 +65,7 @@ impl Fetcher {
         web: &Web,
         url: &Url,
         digest: Option<&str>,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<Vec<u8>, Failure> {
         let checked = async {
             let bytes = web.get(url, MAX_INPUT_BYTES).await?;
             check_digest(&bytes, digest).map(|()| bytes)

@@ -7,9 +7,10 @@ use belay_manifest::{MAX_INPUT_BYTES, Reader, decode, to_yaml};
 use serde_json::Value;
 
 use super::{Pin, off_thread};
+use crate::ErrorKind::{Content, NotFound, Policy};
 use crate::archive::Layers;
 use crate::oci::{self, Descriptor, Digest, Reference, Repository};
-use crate::{Error, Fetcher, Files, Semver};
+use crate::{Error, Failure, Fetcher, Files, Semver};
 
 /// Where a bundle lists the images that it refers to.
 pub const IMAGE_LOCK: &str = ".imgpkg/images.yml";
@@ -39,10 +40,11 @@ pub fn image_reference(text: &str) -> Result<Reference, oci::Error> {
     }
 }
 
-fn text(error: oci::Error) -> String {
-    error
-        .problem()
-        .map_or_else(|| error.to_string(), ToString::to_string)
+fn text(error: oci::Error) -> Failure {
+    match error.problem() {
+        Some(problem) => problem.failure(),
+        None => error.into(),
+    }
 }
 
 /// As Carvel's tools spell it, so that taking over from them changes no pod.
@@ -67,9 +69,9 @@ impl Fetcher {
         }
         let resolve = async {
             if self.tags().lock().len() >= MOST_TAGS {
-                return Err(format!(
+                return Err(Policy.because(format!(
                     "an app may have at most {MOST_TAGS} images resolved"
-                ));
+                )));
             }
             let name = repository_name(&image_reference(image).map_err(text)?);
             Ok(format!(
@@ -100,7 +102,7 @@ impl Fetcher {
         url: &str,
         digest: Digest,
         limit: usize,
-    ) -> Result<Vec<u8>, String> {
+    ) -> Result<Vec<u8>, Failure> {
         let (registry, layer) = (self.registry_of(url)?, Descriptor::of_unknown_size(digest));
         let pull = async {
             (registry
@@ -115,7 +117,7 @@ impl Fetcher {
             .await
     }
 
-    pub(super) async fn pin_image(&self, url: &str, tags: Option<&Semver>) -> Result<Pin, String> {
+    pub(super) async fn pin_image(&self, url: &str, tags: Option<&Semver>) -> Result<Pin, Failure> {
         let reference = image_reference(url).map_err(text)?;
         let pin = |name: &str, digest: &Digest| Pin {
             name: name.into(),
@@ -131,7 +133,10 @@ impl Fetcher {
             None => reference.version().to_owned(),
             Some(selection) => {
                 let offered = repository.tags().await.map_err(text)?;
-                (selection.choose(&Vec::from_iter(offered.iter().map(String::as_str)))?).into()
+                (selection
+                    .choose(&Vec::from_iter(offered.iter().map(String::as_str)))
+                    .map_err(|it| NotFound.because(it))?)
+                .into()
             }
         };
         Ok(pin(&tag, &repository.digest_of(&tag).await.map_err(text)?))
@@ -142,7 +147,7 @@ impl Fetcher {
         url: &str,
         pin: &Pin,
         is_bundle: bool,
-    ) -> Result<Files, String> {
+    ) -> Result<Files, Failure> {
         let reference = image_reference(url).map_err(text)?;
         let registry = self.registry_of(&reference.to_string())?;
         let (origin, opened) = (registry.origin().await, tokio::sync::OnceCell::new());
@@ -153,7 +158,8 @@ impl Fetcher {
         let list = self
             .cached(&origin, Some(&format!("layers {}", pin.digest)), list)
             .await?;
-        let list: Vec<Descriptor> = serde_json::from_slice(&list).map_err(|it| it.to_string())?;
+        let list: Vec<Descriptor> =
+            serde_json::from_slice(&list).map_err(|it| Content.because(it))?;
         let mut layers = Layers::default();
         for layer in list {
             let pull =
@@ -164,7 +170,7 @@ impl Fetcher {
             layers = off_thread(move || {
                 layers
                     .with(&bytes, layer.title())
-                    .map_err(|it| it.to_string())
+                    .map_err(|it| Content.because(it))
             })
             .await?;
         }
@@ -185,7 +191,7 @@ impl Fetcher {
 }
 
 /// As JSON. Of an index, those of its first image.
-async fn layers_of(repository: &Repository, digest: &str) -> Result<Vec<u8>, String> {
+async fn layers_of(repository: &Repository, digest: &str) -> Result<Vec<u8>, Failure> {
     let (_, mut manifest) = repository.manifest(digest).await.map_err(text)?;
     let is_image = |it: &&Descriptor| !it.annotations.contains_key("vnd.docker.reference.type");
     if let Some(first) = manifest.manifests.iter().find(is_image).cloned() {
@@ -205,18 +211,19 @@ async fn layers_of(repository: &Repository, digest: &str) -> Result<Vec<u8>, Str
             Err(format!(
                 "it has more than {MOST_LAYERS} layers or {} MiB",
                 MAX_INPUT_BYTES >> 20
-            ))
+            )
+            .into())
         }
-        _ => serde_json::to_vec(&manifest.layers).map_err(|it| it.to_string()),
+        _ => serde_json::to_vec(&manifest.layers).map_err(|it| Content.because(it)),
     }
 }
 
 /// A bundle that was copied has all its images beside it, and the lock must lead there.
-async fn relocated(lock: &[u8], repository: &Repository, name: &str) -> Result<Vec<u8>, String> {
+async fn relocated(lock: &[u8], repository: &Repository, name: &str) -> Result<Vec<u8>, Failure> {
     let documents =
         decode(IMAGE_LOCK, lock).and_then(|it| Reader::new(false).values(IMAGE_LOCK, &it));
     let mut document = documents
-        .map_err(|it| it.to_string())?
+        .map_err(|it| Content.because(it))?
         .pop()
         .unwrap_or_default();
     let images = document.get_mut("images").and_then(Value::as_array_mut);

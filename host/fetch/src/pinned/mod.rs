@@ -16,7 +16,7 @@ pub use image::{IMAGE_LOCK, Tags, image_reference};
 
 use crate::oci::Digest;
 use crate::web::{self, Web};
-use crate::{Error, Fetcher, Files, Semver};
+use crate::{Error, Failure, Fetcher, Files, Semver};
 
 /// A source as an App names it. Not `Debug`: a URL may hold a password.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl Pin {
 }
 
 impl Location {
-    fn failure(&self) -> impl FnOnce(String) -> Error {
+    fn failure(&self) -> impl FnOnce(Failure) -> Error {
         let name = match &self.kind {
             LocationKind::Chart { name, .. } => {
                 format!("{}/{name}", web::shown(&self.url).trim_end_matches('/'))
@@ -117,13 +117,13 @@ impl Fetcher {
 
     /// What `read` makes of a file. One that has not changed is not read again, nor sent
     /// again if its server gives it an `ETag`.
-    async fn poll<T: Serialize + DeserializeOwned, F: Future<Output = Result<T, String>>>(
+    async fn poll<T: Serialize + DeserializeOwned, F: Future<Output = Result<T, Failure>>>(
         &self,
         web: &Web,
         url: &Url,
         question: &str,
         read: impl FnOnce(Vec<u8>, Digest) -> F,
-    ) -> Result<T, String> {
+    ) -> Result<T, Failure> {
         let origin = web.origin(url);
         let last = self.kept(&origin, question);
         let last: Option<(Option<String>, Digest, T)> =
@@ -146,8 +146,8 @@ impl Fetcher {
 
 /// For unpacking and parsing, which can take seconds.
 pub(crate) async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
     let outcome = tokio::task::spawn_blocking(belay_budget::carry(work)).await;
     outcome.map_err(|error| error.to_string())?
 }
