@@ -327,7 +327,7 @@ mod tests {
             ("b/2", "../a"),
         ];
         assert_eq!(
-            unpacked(&links).unwrap_err(),
+            unpacked(&links).unwrap_err().message,
             "it has more than 100 entries"
         );
     }
@@ -336,19 +336,27 @@ mod tests {
     fn sources_may_nest_but_not_clash() {
         let one = |path| Files([(String::from(path), Ok([].into()))].into());
         let mut files = Files([("lib".into(), Err(Unreadable::Submodule))].into());
-        assert!(files.check_whole().unwrap_err().contains("submodule"));
+        assert!(
+            files
+                .check_whole()
+                .unwrap_err()
+                .message
+                .contains("submodule")
+        );
         files.graft("./lib/", one("a")).unwrap();
         assert_eq!(files.check_whole(), Ok(()));
         assert!(
             files
                 .graft("", one("lib/a"))
                 .unwrap_err()
+                .message
                 .contains("`lib/a` too")
         );
         assert!(
             files
                 .graft("x/../..", one("a"))
                 .unwrap_err()
+                .message
                 .contains("leaves")
         );
         files.graft("lib/a", one("b")).unwrap();
@@ -356,6 +364,7 @@ mod tests {
             files
                 .check_whole()
                 .unwrap_err()
+                .message
                 .contains("both a file and a directory")
         );
     }
