@@ -3,22 +3,29 @@
 use std::ops::Range;
 
 use belay_sdk::Failure;
+use belay_sdk::template::Host;
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::keys::Identities;
+use crate::data_key::Opener;
 use crate::lines;
 use crate::outline::{Format, Outline, Scalar};
 use crate::sealed::{DataKey, Opened, START};
 
 type Edit = (Range<usize>, String);
 
-pub fn file(name: &str, text: &str, identities: &Identities) -> Result<Vec<u8>, Failure> {
+pub fn file(
+    name: &str,
+    text: &str,
+    opener: &mut Opener,
+    host: &mut dyn Host,
+) -> Result<Vec<u8>, Failure> {
     let outline = Outline::of(name, text)?;
     let of_file = |problem: String| Failure::new(format!("cannot decrypt `{name}`: {problem}"));
-    let key = data_key(&outline, identities).map_err(of_file)?;
+    let metadata = &outline.metadata;
+    let key = opener.data_key(metadata, host).map_err(of_file)?;
     let (mut mac, covers_all) = (
         Sha512::new(),
-        outline.setting("mac_only_encrypted") != Some("true"),
+        metadata.setting("mac_only_encrypted") != Some("true"),
     );
     if !covers_all {
         mac.update(Sha256::digest("sops"));
@@ -63,11 +70,13 @@ pub fn file(name: &str, text: &str, identities: &Identities) -> Result<Vec<u8>, 
         };
         edits.push((scalar.range.clone(), written.ok_or_else(damaged)?));
     }
-    let stated = (outline.setting("mac").zip(outline.setting("lastmodified")))
-        .and_then(|(mac, time)| key.open(mac, time));
+    let stated = (metadata
+        .setting("mac")
+        .zip(metadata.setting("lastmodified")))
+    .and_then(|(mac, time)| key.open(mac, time));
     if stated.is_none_or(|it| it.bytes != hex::encode_upper(mac.finalize()).as_bytes()) {
         return Err(of_file(
-            "its MAC does not match, so it was changed without sops".into(),
+            "its MAC does not match, so it was changed without sops, as by a merge; restore it, and make the change with `sops edit`".into(),
         ));
     }
     edits.extend(comments(text, &outline, &key));
@@ -75,26 +84,6 @@ pub fn file(name: &str, text: &str, identities: &Identities) -> Result<Vec<u8>, 
         Format::Binary => whole,
         _ => edited(text, edits).into(),
     })
-}
-
-fn data_key(outline: &Outline, identities: &Identities) -> Result<DataKey, String> {
-    if outline.metadata.is_empty() {
-        return Err("it has no `sops` section".into());
-    }
-    let is_shared = outline
-        .setting("shamir_threshold")
-        .is_some_and(|it| !matches!(it, "0" | "1"));
-    let recipients = Vec::from_iter(outline.settings(&["age", "recipient"]));
-    let mut keys = outline
-        .settings(&["age", "enc"])
-        .filter_map(|it| identities.open(it));
-    if is_shared {
-        Err("a key that is shared among several key groups is not supported".into())
-    } else if recipients.is_empty() {
-        Err("it is not encrypted for an age key; PGP and KMS keys are not supported".into())
-    } else {
-        (keys.next()).ok_or_else(|| identities.why_none_is_for(&recipients.join(" or ")))
-    }
 }
 
 fn place(path: &[String]) -> String {
@@ -111,6 +100,9 @@ fn as_hashed(scalar: &Scalar) -> String {
         "" | "~" | "null" => String::new(),
         "true" => "True".into(),
         "false" => "False".into(),
+        ".inf" => "+Inf".into(),
+        "-.inf" => "-Inf".into(),
+        ".nan" => "NaN".into(),
         _ => match text.parse::<f64>() {
             Ok(number) if is_float && number.is_finite() => number.to_string(),
             _ => text.into(),

@@ -1,18 +1,22 @@
-//! A templater that decrypts SOPS files with age keys, for the templaters after it.
+//! A templater that decrypts SOPS files for the templaters after it.
 //!
 //! Each `NAME.sops.yaml` becomes `NAME.yaml`, with its order and comments kept. The host also
 //! calls it with the option `inPlace`, for any other file that it finds to be encrypted.
 
+mod data_key;
 mod decrypt;
 mod keys;
 mod lines;
+mod metadata;
 mod outline;
 mod sealed;
+mod shamir;
+mod ssh_rsa;
 
 use belay_sdk::Failure;
 use belay_sdk::template::{EntryKind, FileChange, Host, Input, RenderRequest, RenderResponse};
 
-use crate::keys::Identities;
+use crate::data_key::Opener;
 
 /// Ends a walk that a link to a parent directory would make endless.
 const MAX_DEPTH: usize = 64;
@@ -30,7 +34,7 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
             "sops decrypts files, so it comes before the templaters that render",
         ));
     }
-    let identities = Identities::among(&request.secrets);
+    let mut opener = Opener::new(&request.secrets, host);
     let (mut changes, mut open) = (
         Vec::new(),
         Vec::from_iter(request.inputs.iter().map(|it| (it.clone(), 0))),
@@ -51,7 +55,7 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
             let bytes = host.read(&path)?;
             let text =
                 belay_yaml::decode(&name, &bytes).map_err(|it| Failure::new(it.to_string()))?;
-            let data = Some(decrypt::file(&name, &text, &identities)?);
+            let data = Some(decrypt::file(&name, &text, &mut opener, host)?);
             if depth == 0 {
                 changes.push(FileChange { path, data });
             } else {

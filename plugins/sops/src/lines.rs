@@ -37,7 +37,7 @@ pub fn outline(text: &str) -> Option<Outline> {
             Some(section) => (section == METADATA).then_some(key),
             None => key.strip_prefix("sops_"),
         };
-        let mut scalar = Scalar {
+        let scalar = Scalar {
             text: match format {
                 Format::Ini if setting.is_none() => unquoted(written).into(),
                 Format::Ini => unquoted(written).replace("\\n", "\n"),
@@ -51,8 +51,7 @@ pub fn outline(text: &str) -> Option<Outline> {
         };
         match setting {
             Some(setting) => {
-                scalar.path = setting_path(setting);
-                outline.metadata.push(scalar);
+                (outline.metadata.0).push((setting_path(setting), scalar.text));
                 outline.sections.push(start..end);
             }
             // A section's header places the comments after it.
@@ -78,13 +77,8 @@ fn entry(text: &str, format: Format) -> &str {
 
 /// Such as `age__list_0__map_enc`.
 fn setting_path(key: &str) -> Vec<String> {
-    let parts = key.split("__").filter(|part| !part.starts_with("list_"));
-    let names = parts.map(|part| part.strip_prefix("map_").unwrap_or(part));
-    [METADATA]
-        .into_iter()
-        .chain(names)
-        .map(Into::into)
-        .collect()
+    let parts = key.split("__map_").flat_map(|it| it.split("__list_"));
+    parts.map(Into::into).collect()
 }
 
 fn unquoted(value: &str) -> &str {

@@ -6,8 +6,10 @@ use belay_sdk::Failure;
 use belay_yaml::{Data, Error, Node, Options, Parser, Style};
 
 use crate::lines;
+use crate::metadata::Metadata;
 
 pub const METADATA: &str = "sops";
+const NO_ALIASES: &str = "sops writes no aliases, so this was edited by hand";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Format {
@@ -35,8 +37,8 @@ pub struct Outline {
     pub format: Format,
     /// In order, without those of the metadata.
     pub scalars: Vec<Scalar>,
-    /// The values in the first `sops` section.
-    pub metadata: Vec<Scalar>,
+    /// From the first `sops` section.
+    pub metadata: Metadata,
     /// What to cut out to be rid of the metadata.
     pub sections: Vec<Range<usize>>,
 }
@@ -74,8 +76,7 @@ impl Outline {
                 continue;
             }
             if self.sections.is_empty() {
-                add_value(value, &mut vec![METADATA.into()], &mut self.metadata)?;
-                self.metadata.retain(|it| !it.is_key);
+                add_setting(value, &mut Vec::new(), &mut self.metadata)?;
             }
             let (start, end) = (key.range().start, value.range().end);
             self.sections
@@ -91,24 +92,28 @@ impl Outline {
         }
         Ok(())
     }
+}
 
-    /// The values of the metadata whose path ends so.
-    pub fn settings(&self, ending: &[&str]) -> impl Iterator<Item = &str> {
-        let fits = move |it: &&Scalar| {
-            it.path
-                .iter()
-                .rev()
-                .take(ending.len())
-                .eq(ending.iter().rev())
-        };
-        self.metadata.iter().filter(fits).map(|it| it.text.as_str())
-    }
-
-    pub fn setting(&self, key: &str) -> Option<&str> {
-        self.metadata
-            .iter()
-            .find(|it| it.path[1..] == [key])
-            .map(|it| it.text.as_str())
+fn add_setting(node: &Node, path: &mut Vec<String>, metadata: &mut Metadata) -> Result<(), Error> {
+    let mut below = |name: String, node| {
+        path.push(name);
+        add_setting(node, path, metadata)?;
+        path.pop();
+        Ok(())
+    };
+    match &node.data {
+        _ if node.is_alias => Err(node.error(NO_ALIASES)),
+        Data::List(items) => {
+            (items.iter().zip(0..)).try_for_each(|(it, at)| below(format!("{at}"), it))
+        }
+        Data::Map(_) => (node.entries().iter()).try_for_each(|[key, it]| below(key.string()?, it)),
+        Data::Scalar(_) => {
+            let value = node
+                .text()
+                .filter(|it| node.style != Style::Plain || *it != "null");
+            metadata.0.extend(value.map(|it| (path.clone(), it.into())));
+            Ok(())
+        }
     }
 }
 
@@ -126,7 +131,7 @@ fn add_entry(
 
 fn add_value(node: &Node, path: &mut Vec<String>, scalars: &mut Vec<Scalar>) -> Result<(), Error> {
     if node.is_alias {
-        return Err(node.error("sops writes no aliases, so this was edited by hand"));
+        return Err(node.error(NO_ALIASES));
     }
     match &node.data {
         Data::Scalar(_) => scalars.push(scalar(node, path, false)),

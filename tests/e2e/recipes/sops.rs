@@ -103,10 +103,7 @@ fn decrypts_what_sops_encrypts_and_refuses_what_was_changed() {
             "none of the keys is for age1",
         ),
         (PLAIN.into(), "no `sops` section"),
-        (
-            "a: b\nsops: {pgp: [fp: a]}".into(),
-            "PGP and KMS keys are not supported",
-        ),
+        ("a: b\nsops: {pgp: []}".into(), "names no key"),
     ] {
         decrypt(&text)
             .fails()
