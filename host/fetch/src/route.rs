@@ -88,6 +88,18 @@ impl Route {
     }
 }
 
+impl Network {
+    /// A client for the service at `url`, if its address is allowed. It follows no redirect.
+    pub fn service(&self, url: &Url, authorities: Option<&str>) -> Result<Client, Failure> {
+        self.admit(url)?;
+        let tls = Tls {
+            authorities: authorities.map(Into::into),
+            ..Tls::default()
+        };
+        self.client(url, tls)
+    }
+}
+
 fn destination(response: &Response) -> Option<Url> {
     let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
     let location = response.headers().get(LOCATION).filter(|_| is_redirect)?;

@@ -118,7 +118,8 @@ impl Identities {
                 let text =
                     text.with_context(|| format!("{name} has no key `{}`", keys.join("` or `")))?;
                 let addresses = self.addresses.clone();
-                let permit = Arc::new(move |address| addresses.check(address));
+                let permit =
+                    Arc::new(move |address| addresses.check(address).map_err(|it| it.message));
                 let cluster = Cluster::connect_untrusted(text, context.as_deref(), permit).await;
                 let cluster = cluster.context(name)?;
                 Ok(self.shared(key, || cluster))
