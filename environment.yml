@@ -17,6 +17,10 @@ dependencies:
   - go-sops
   - age
   - git
+  - git-lfs
+  - gitea
+  - gnupg
+  - openssh
   - ca-certificates
   - openssl>=3.4
   - python=3.12

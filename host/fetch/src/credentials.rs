@@ -13,9 +13,8 @@ use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
 use crate::ErrorKind::Setting;
+use crate::git::{Address, GitHubApp, User};
 use crate::{Error, Failure, Network, oci, web};
-
-const KEY_FILES: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
 
 /// None of these types is `Debug`, so that none is printed by accident.
 #[derive(Clone, Default)]
@@ -31,6 +30,8 @@ pub struct Credentials {
     /// Whether a login that was stored for an `http://` URL may cross the network.
     pub allows_plain_http: bool,
     pub ssh: SshCredentials,
+    /// Whose own `git` and `ssh` are asked for their configuration, keys and helpers.
+    pub user: Option<User>,
     pub network: Network,
 }
 
@@ -42,6 +43,9 @@ pub struct Login {
     pub alias: Option<String>,
     pub username: String,
     pub password: String,
+    /// For git, in place of those two: the whole value of the header, or an App that gets a token.
+    pub authorization: Option<String>,
+    pub github_app: Option<GitHubApp>,
     pub offer: Offer,
     /// Whether its server has asked for it. Clones share this, so that it has to ask once.
     pub is_wanted: Arc<AtomicBool>,
@@ -71,7 +75,7 @@ pub enum Offer {
 
 #[derive(Clone, Default)]
 pub struct SshCredentials {
-    /// Private keys as text, without passphrases.
+    /// Private keys as text, without passphrases. They come before the user's.
     pub keys: Vec<String>,
     /// The socket of an agent.
     pub agent: Option<PathBuf>,
@@ -110,21 +114,12 @@ impl Credentials {
             base.config_dir().join("git/credentials"),
         ] {
             let text = read(&store)?;
-            let urls = text.lines().filter_map(|line| Url::parse(line).ok());
-            let logins = urls.filter_map(|url| Login::in_url(&url));
-            credentials.logins.extend(logins.map(|login| Login {
-                offer: Offer::WhenAsked,
-                ..login
-            }));
+            credentials
+                .logins
+                .extend(text.lines().filter_map(git_login));
         }
         credentials.ssh.known_hosts += &format!("\n{}", read(&home.join(".ssh/known_hosts"))?);
-        for name in KEY_FILES {
-            let key = read(&home.join(".ssh").join(name))?;
-            credentials
-                .ssh
-                .keys
-                .extend((!key.is_empty()).then_some(key));
-        }
+        credentials.user = Some(User::of_environment(home.into()));
         Ok(credentials)
     }
 
@@ -135,7 +130,8 @@ impl Credentials {
         self.given.insert(0, login);
     }
 
-    /// The login for `url`, which is empty if there is none. One in the URL itself wins.
+    /// The login for `url`, which is empty if there is none. One in the URL itself wins, unless it
+    /// lacks a password that is known otherwise.
     pub(crate) fn login_for(&self, url: &Url) -> Login {
         let closest = |logins: &[Login]| {
             let fitting = logins
@@ -154,10 +150,34 @@ impl Credentials {
             url: server.to_string(),
             ..Login::default()
         });
-        if let Some(user) = Login::in_url(url).or(given.has_user().then(|| given.clone())) {
+        let chosen = match Login::in_url(url) {
+            Some(whole) if !whole.password.is_empty() => Some(whole),
+            Some(named) if given.is_given() && given.username.is_empty() => Some(Login {
+                username: named.username,
+                ..given.clone()
+            }),
+            _ if given.is_given() => Some(given.clone()),
+            Some(named) => {
+                let own = self
+                    .logins
+                    .iter()
+                    .filter(|it| it.username == named.username);
+                match closest(&Vec::from_iter(own.cloned())) {
+                    Some(own) => {
+                        login = own;
+                        None
+                    }
+                    // It may be a token.
+                    None => Some(named),
+                }
+            }
+            None => None,
+        };
+        if let Some(user) = chosen {
             (login.username, login.password) = (user.username, user.password);
+            (login.authorization, login.github_app) = (user.authorization, user.github_app);
             (login.url, login.offer) = (server.into(), Offer::AtOnce);
-        } else if url.scheme() == "http" && !web::is_loopback(url) && !self.allows_plain_http {
+        } else if !self.may_reveal_to(url) {
             login.offer = Offer::Never;
         }
         Login {
@@ -166,6 +186,37 @@ impl Credentials {
             network: self.network.clone(),
             ..login
         }
+    }
+
+    /// Whether a login that was stored may be sent to `url`.
+    pub(crate) fn may_reveal_to(&self, url: &Url) -> bool {
+        url.scheme() != "http" || web::is_loopback(url) || self.allows_plain_http
+    }
+
+    /// With a password in a repository's URL serving the submodules on its server too.
+    pub(crate) fn with_login_in(&self, address: &Address) -> Self {
+        let mut credentials = self.clone();
+        if let Address::Http(url) = address
+            && url.password().is_some()
+        {
+            credentials.given.insert(0, self.login_for(url));
+        }
+        credentials
+    }
+
+    /// Logins know their servers, but a key that was given is for the server of `parent` alone.
+    pub(crate) fn for_submodule(&self, parent: &Address, submodule: &Address) -> Self {
+        let mut credentials = self.clone();
+        let server = |address: &Address| match address {
+            Address::Ssh { server, .. } => {
+                Some((server.host.to_lowercase(), server.port.unwrap_or(22)))
+            }
+            Address::Http(_) => None,
+        };
+        if server(parent) != server(submodule) {
+            credentials.ssh.keys.clear();
+        }
+        credentials
     }
 
     /// The URL of a chart repository that is given as one, or as `NAME`, `@NAME` or `alias:NAME`.
@@ -203,6 +254,12 @@ impl Login {
 
     pub(crate) fn has_user(&self) -> bool {
         !self.username.is_empty() || !self.password.is_empty()
+    }
+
+    /// Whether it holds something that was meant for this very fetch.
+    pub(crate) fn is_given(&self) -> bool {
+        let has_token = self.authorization.is_some() || self.github_app.is_some();
+        self.offer == Offer::AtOnce && (self.has_user() || has_token)
     }
 
     pub(crate) fn is_for(&self, url: &Url) -> bool {
@@ -253,6 +310,19 @@ fn read(path: &Path) -> Result<String, Error> {
         }
         Err(source) => Err(Error::Read { name, source }),
     }
+}
+
+/// A line of git's store, which escapes the colon before a port.
+fn git_login(line: &str) -> Option<Login> {
+    let (scheme, rest) = line.trim().split_once("://")?;
+    let (user, rest) = rest.split_once('@')?;
+    let (server, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let server = percent_decode_str(server).decode_utf8_lossy();
+    let url = Url::parse(&format!("{scheme}://{user}@{server}/{path}")).ok()?;
+    Some(Login {
+        offer: Offer::WhenAsked,
+        ..Login::in_url(&url)?
+    })
 }
 
 fn helm_logins(file: &str, text: &str) -> Result<Vec<Login>, Error> {
@@ -315,6 +385,37 @@ mod tests {
             credentials.repository("@team"),
             Ok("https://charts.test/team/")
         );
+    }
+
+    #[test]
+    fn a_user_in_the_url_gets_the_password_that_is_known() {
+        let store = [
+            "https://me:mine@a.test%3a8443",
+            "https://you:yours@a.test%3A8443\r",
+        ];
+        let mut credentials = Credentials {
+            logins: store.into_iter().filter_map(git_login).collect(),
+            ..Credentials::default()
+        };
+        for (server, username) in [("b.test", "robot"), ("c.test", "")] {
+            credentials.prefer(Login {
+                url: format!("https://org@{server}/x"),
+                username: username.into(),
+                password: "given".into(),
+                ..Login::default()
+            });
+        }
+        for (url, want) in [
+            ("a.test:8443", "me:mine"),
+            ("you@a.test:8443", "you:yours"),
+            ("token@a.test:8443", "token:"),
+            ("org@b.test", "robot:given"),
+            ("org@c.test", "org:given"),
+            ("org:own@b.test", "org:own"),
+        ] {
+            let login = credentials.login_for(&format!("https://{url}/x").parse().unwrap());
+            assert_eq!(format!("{}:{}", login.username, login.password), want);
+        }
     }
 
     #[test]

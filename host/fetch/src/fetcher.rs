@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use belay_manifest::MAX_INPUT_BYTES;
 use reqwest::Url;
@@ -10,6 +11,7 @@ use reqwest::Url;
 use crate::ErrorKind::Setting;
 use crate::artifact::{self, Artifact};
 use crate::charts::Index;
+use crate::git::{GitOptions, Listings};
 use crate::oci::Digest;
 use crate::web::{self, Web};
 use crate::{Credentials, Error, Failure, Source, Tags, charts, git, versions};
@@ -58,6 +60,8 @@ pub struct Fetcher {
     /// By repository, as a chart's dependencies tend to share one.
     indexes: tokio::sync::Mutex<HashMap<Url, Index>>,
     tags: Tags,
+    listings: Option<(Listings, Instant)>,
+    pub(crate) git_options: GitOptions,
 }
 
 impl Remote {
@@ -105,12 +109,36 @@ impl Fetcher {
             fetched: Mutex::default(),
             indexes: Default::default(),
             tags: Tags::default(),
+            listings: None,
+            git_options: GitOptions::default(),
         }
     }
 
     /// Answers from `tags` what an image's tag stands for, and adds to them.
     pub fn remembering(self, tags: Tags) -> Self {
         Self { tags, ..self }
+    }
+
+    /// Takes a git repository's refs from `listings` if they were listed after `since`.
+    pub fn sharing(self, listings: Listings, since: Instant) -> Self {
+        let listings = Some((listings, since));
+        Self { listings, ..self }
+    }
+
+    /// For the git source whose [`files`](Self::files) it is asked for.
+    pub fn with_git_options(self, git_options: GitOptions) -> Self {
+        Self {
+            git_options,
+            ..self
+        }
+    }
+
+    pub(crate) fn git(&self) -> Result<git::Client<'_>, Failure> {
+        Ok(git::Client {
+            credentials: self.credentials()?,
+            cache: self.cache.clone(),
+            listings: self.listings.as_ref(),
+        })
     }
 
     pub(crate) fn tags(&self) -> &Tags {
@@ -148,7 +176,7 @@ impl Fetcher {
                 );
             }
             RemoteKind::Git => {
-                let files = git::fetch(&remote.url, version, credentials).await?;
+                let files = self.git()?.fetch(&remote.url, version).await?;
                 return Ok(Source::of_files(remote.name(), files));
             }
             RemoteKind::File if version.is_some() => {

@@ -22,14 +22,15 @@ pub struct Files(BTreeMap<String, Node>);
 /// What cannot be read is still listed, so that its content does not just go missing.
 pub(crate) type Node = Result<Arc<[u8]>, Unreadable>;
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Unreadable {
     #[error("it is a link that leads outside what was fetched, or nowhere")]
     Link,
-    #[error("it is a git submodule, and those are not fetched")]
+    #[error("it is a git submodule that `.gitmodules` has no URL for")]
     Submodule,
-    #[error("it is kept in Git LFS, which is not supported")]
-    LargeFile,
+    /// A submodule or an LFS file, with what went wrong.
+    #[error("{0}")]
+    Unfetched(Arc<str>),
 }
 
 /// `path` as [`Files`] spells it, unless it leaves its root. A leading `/` is the root.
@@ -141,8 +142,8 @@ impl Files {
     pub fn check_whole(&self) -> Result<(), Failure> {
         self.0.iter().try_for_each(|(path, node)| match node {
             Err(Unreadable::Submodule) => Err(format!(
-                "`{path}` is a git submodule; fetch it as a source of its own with that `path`, \
-                 or leave it out with `subPath`"
+                "`{path}` is a git submodule without a URL; add it to `.gitmodules`, \
+                 fetch it as a source of its own with that `path`, or leave it out with `subPath`"
             )
             .into()),
             _ if below(&self.0, path).next().is_some() => {

@@ -27,6 +27,7 @@ pub use credentials::{Credentials, Login, Offer, SshCredentials};
 pub use error::{Error, ErrorKind, Failure};
 pub use fetcher::{Cache, Fetcher, Freshness, Remote, RemoteKind};
 pub use files::{Files, clean_path};
+pub use git::{GitHubApp, GitOptions, Listings, User};
 pub use memory_cache::MemoryCache;
 pub use network::{Network, Proxies};
 pub use pinned::{IMAGE_LOCK, Location, LocationKind, Pin, Tags, image_reference};

@@ -159,7 +159,7 @@ impl Tree {
         match self.changed.get(&inside) {
             Some(Some(Ok(bytes))) => return Ok(bytes.to_vec()),
             Some(Some(Err(Unreadable::Link))) => return Err(TreeError::Outside(path.into())),
-            Some(Some(Err(reason))) => return Err(failed(path)(io::Error::other(*reason))),
+            Some(Some(Err(reason))) => return Err(failed(path)(io::Error::other(reason.clone()))),
             Some(None) => return Err(TreeError::NotFound(path.into())),
             None => {}
         }
@@ -227,11 +227,11 @@ impl Tree {
 
     fn on_disk(&self, path: &str, inside: &Path) -> Result<PathBuf, TreeError> {
         if inside.starts_with(IN_MEMORY) {
-            let is_link =
-                |above: &Path| matches!(self.changed.get(above), Some(Some(Err(Unreadable::Link))));
-            return Err(match inside.ancestors().any(is_link) {
-                true => TreeError::Outside(path.into()),
-                false => TreeError::NotFound(path.into()),
+            let reason = |above: &Path| self.changed.get(above)?.clone()?.err();
+            return Err(match inside.ancestors().find_map(reason) {
+                Some(Unreadable::Link) => TreeError::Outside(path.into()),
+                Some(reason) => failed(path)(io::Error::other(reason)),
+                None => TreeError::NotFound(path.into()),
             });
         }
         let real = inside.canonicalize();

@@ -1,96 +1,398 @@
-//! Takes the files of one commit from a pack.
+//! Takes the files of one directory of a commit, with its submodules and LFS files.
 
+use std::collections::{BTreeSet, HashMap};
+
+use belay_manifest::MAX_INPUT_BYTES;
 use gix_hash::ObjectId;
-use gix_object::ObjectRef;
 use gix_object::tree::EntryKind;
+use gix_object::{Kind, ObjectRef};
 
-use super::pack::Pack;
-use crate::ErrorKind::{NotFound, Setting};
-use crate::Failure;
+use super::address::Address;
+use super::config_file::{self, Sections};
+use super::download::{Download, Extent};
+use super::lfs::{self, Pointer};
+use super::objects::Object;
+use super::{Client, signature};
+use crate::ErrorKind::NotFound;
 use crate::files::{Files, Unpacking, Unreadable, clean_path, join};
+use crate::pinned::off_thread;
+use crate::{Credentials, Failure, web};
 
 const MOST_ENTRIES: usize = 200_000;
-const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+const MOST_SUBMODULES: usize = 100;
+const MOST_TAGS_OF_TAGS: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct GitOptions {
+    /// Public keys of PGP or SSH, of which one must have signed the commit or the tag.
+    pub signers: Option<String>,
+    /// The paths of submodules that other sources take the place of.
+    pub replaced: Vec<String>,
+}
 
 #[derive(Clone, Default)]
 pub struct Checkout {
     /// The ID, or the start of the ID, of a commit or a tag.
     pub commit: String,
+    /// The name by which it was found.
+    pub name: String,
     pub directory: String,
     pub keeps_lfs_pointers: bool,
+    pub options: GitOptions,
+    /// Whether a submodule that cannot be had is an error only for whoever reads it.
+    pub is_lenient: bool,
+}
+
+/// What the repository, or one of its submodules, adds to the files.
+struct Part {
+    address: Address,
+    credentials: Credentials,
+    commit: String,
+    directory: String,
+    /// Where its directory is among the files.
+    place: String,
+}
+
+struct Entry {
+    path: String,
+    kind: EntryKind,
+    id: ObjectId,
+}
+
+struct Walk<'a> {
+    client: &'a Client<'a>,
+    checkout: &'a Checkout,
+    files: Unpacking,
+    /// What is left of the limit for LFS files.
+    room: usize,
+    submodules: usize,
 }
 
 impl Checkout {
-    pub fn files(&self, pack: &[u8]) -> Result<Files, Failure> {
-        let pack = Pack::index(pack)?;
-        let mut open = vec![(self.tree(&pack)?, String::new())];
-        let (mut files, mut listing, mut content) =
-            (Unpacking::new(MOST_ENTRIES), Vec::new(), Vec::new());
-        while let Some((id, directory)) = open.pop() {
-            let tree = pack.read(id, &mut listing)?.into_tree();
-            for entry in tree.ok_or("a directory is not a tree")?.entries {
-                let name = String::from_utf8_lossy(entry.filename);
-                if name.contains('/') || matches!(&*name, "" | "." | "..") {
-                    return Err(format!("it has a file named `{name}`").into());
-                }
-                let (id, kind) = (entry.oid.to_owned(), entry.mode.kind());
-                let path = clean_path(&join(&directory, &name))?;
-                let data = match kind {
-                    EntryKind::Tree | EntryKind::Commit => &[],
-                    _ => {
-                        (pack.read(id, &mut content)?.into_blob())
-                            .ok_or("a file is not a blob")?
-                            .data
-                    }
-                };
-                files.count(data.len() as u64)?;
-                match kind {
-                    EntryKind::Tree => open.push((id, path)),
-                    EntryKind::Commit => files.add(path, Err(Unreadable::Submodule)),
-                    EntryKind::Link => files.add_link(path, String::from_utf8_lossy(data).into()),
-                    _ if data.starts_with(LFS_POINTER) && !self.keeps_lfs_pointers => {
-                        files.add(path, Err(Unreadable::LargeFile))
-                    }
-                    _ => files.add(path, Ok(data.into())),
-                }
-            }
-        }
-        files.finish()
-    }
-
-    fn tree(&self, pack: &Pack) -> Result<ObjectId, Failure> {
-        let (mut id, mut buffer) = (root_of(pack, &self.commit)?, Vec::new());
-        for name in clean_path(&self.directory)?.split_terminator('/') {
-            let tree = pack.read(id, &mut buffer)?.into_tree();
-            let mut entries = tree.into_iter().flat_map(|tree| tree.entries);
-            let found = entries.find(|it| it.filename == name && it.mode.is_tree());
-            id = (found
-                .ok_or_else(|| {
-                    NotFound.because(format!("it has no directory `{}`", self.directory))
-                })?
-                .oid)
-                .to_owned();
-        }
-        Ok(id)
+    pub(super) async fn files(
+        &self,
+        client: &Client<'_>,
+        address: Address,
+    ) -> Result<Files, Failure> {
+        let mut walk = Walk {
+            client,
+            checkout: self,
+            files: Unpacking::new(MOST_ENTRIES),
+            room: MAX_INPUT_BYTES,
+            submodules: 0,
+        };
+        let part = Part {
+            credentials: client.credentials.with_login_in(&address),
+            address,
+            commit: self.commit.clone(),
+            directory: clean_path(&self.directory)?,
+            place: String::new(),
+        };
+        walk.add(&part, self.options.signers.as_deref()).await?;
+        let files = walk.files;
+        off_thread(|| files.finish()).await
     }
 }
 
-fn root_of(pack: &Pack, commit: &str) -> Result<ObjectId, Failure> {
-    let mut matching = pack.ids().filter(|id| id.to_string().starts_with(commit));
-    let mut id = match (matching.next(), matching.next()) {
-        (Some(id), None) => id,
-        (Some(_), Some(_)) => {
-            return Err(Setting.because(format!("several objects start with `{commit}`")));
-        }
-        (None, _) => {
-            return Err(NotFound.because(format!("it has no branch, tag or commit `{commit}`")));
-        }
-    };
-    loop {
-        id = match pack.read(id, &mut Vec::new())? {
-            ObjectRef::Tag(tag) => tag.target(),
-            ObjectRef::Commit(commit) => return Ok(commit.tree()),
-            _ => return Err(NotFound.because(format!("`{commit}` is not a commit"))),
+impl Walk<'_> {
+    async fn add(&mut self, part: &Part, signers: Option<&str>) -> Result<(), Failure> {
+        let (repository, shelf) = self.client.open(&part.address, &part.credentials).await?;
+        let mut download = Download::of(repository, shelf, &part.commit, &part.directory).await?;
+        // The first time, one pack brings it all. Later, only what has changed is asked for.
+        let extent = download.previous().map_or(Extent::Whole, |_| Extent::Alone);
+        let at_top = if part.directory.is_empty() {
+            extent
+        } else {
+            Extent::Alone
         };
+        let (commit, root) = self.commit(&mut download, at_top, signers).await?;
+        let (start, rest) = descend(&mut download, root, &part.directory).await?;
+        let (mut submodules, mut pointers) = (Vec::new(), Vec::new());
+        if start.kind == EntryKind::Commit {
+            submodules.push((start, rest, part.place.clone()));
+        } else {
+            let top = Entry {
+                path: String::new(),
+                ..start
+            };
+            for mut entry in self
+                .tree(&mut download, top, extent, part, &mut pointers)
+                .await?
+            {
+                let place = join(&part.place, &entry.path);
+                entry.path = join(&part.directory, &entry.path);
+                submodules.push((entry, String::new(), place));
+            }
+        }
+        let modules = match submodules.is_empty() {
+            true => Sections::new(),
+            false => settings(&mut download, root, ".gitmodules").await?,
+        };
+        self.large_files(&mut download, root, part, pointers)
+            .await?;
+        download.has_taken(commit);
+        download.repository.leave().await;
+        drop(download);
+        for (entry, directory, place) in submodules {
+            self.submodule(part, &modules, entry, directory, place)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The commit and its tree.
+    async fn commit(
+        &self,
+        download: &mut Download,
+        extent: Extent,
+        signers: Option<&str>,
+    ) -> Result<(ObjectId, ObjectId), Failure> {
+        let (mut id, mut signed) = (download.top, Vec::new());
+        for _ in 0..MOST_TAGS_OF_TAGS {
+            let object = download.commit(id, extent).await?;
+            match object.parse()? {
+                ObjectRef::Tag(tag) => {
+                    // An old release's tag must not pass under the name of a new one.
+                    if tag.name == self.checkout.name || self.checkout.name.is_empty() {
+                        signed.push((format!("the tag `{}`", tag.name), object.clone()));
+                    }
+                    id = tag.target();
+                }
+                ObjectRef::Commit(commit) => {
+                    signed.push((format!("the commit {id}"), object.clone()));
+                    signers.map_or(Ok(()), |keys| signature::require(&signed, keys))?;
+                    return Ok((id, commit.tree()));
+                }
+                _ => break,
+            }
+        }
+        Err(NotFound.because(format!("`{}` is not a commit", download.top)))
+    }
+
+    /// Adds the files below `top`, a level at a time, and returns the submodules.
+    async fn tree(
+        &mut self,
+        download: &mut Download,
+        top: Entry,
+        extent: Extent,
+        part: &Part,
+        pointers: &mut Vec<(Pointer, String)>,
+    ) -> Result<Vec<Entry>, Failure> {
+        let (mut level, mut submodules) = (vec![top], Vec::new());
+        while !level.is_empty() {
+            submodules.extend(level.extract_if(.., |it| it.kind == EntryKind::Commit));
+            let ids = level.iter().map(|it| it.id).collect();
+            let objects = download.all(ids, extent).await?;
+            for entry in std::mem::take(&mut level) {
+                let object = objects.get(&entry.id).ok_or("an object is missing")?;
+                if entry.kind == EntryKind::Tree {
+                    self.files.count(0)?;
+                    level.extend(entries(object, &entry.path)?);
+                } else {
+                    let path = clean_path(&join(&part.place, &entry.path))?;
+                    pointers.extend(self.file(path, entry.kind, object)?);
+                }
+                if level.len() + submodules.len() > MOST_ENTRIES {
+                    return Err(format!("it has more than {MOST_ENTRIES} entries").into());
+                }
+            }
+        }
+        Ok(submodules)
+    }
+
+    /// Returns it instead if it is kept in LFS.
+    fn file(
+        &mut self,
+        path: String,
+        kind: EntryKind,
+        object: &Object,
+    ) -> Result<Option<(Pointer, String)>, Failure> {
+        if object.kind != Kind::Blob {
+            return Err("a file is not a blob".into());
+        }
+        let data = &object.data;
+        self.files.count(data.len() as u64)?;
+        match Pointer::parse(data).filter(|_| !self.checkout.keeps_lfs_pointers) {
+            _ if kind == EntryKind::Link => {
+                (self.files).add_link(path, String::from_utf8_lossy(data).into());
+            }
+            Some(Ok(pointer)) => return Ok(Some((pointer, path))),
+            Some(Err(failure)) => self.files.add(path, Err(not_in_lfs(&failure))),
+            None => self.files.add(path, Ok(data.clone())),
+        }
+        Ok(None)
+    }
+
+    /// One that cannot be had is an error only for whoever reads it, as most are not manifests.
+    async fn large_files(
+        &mut self,
+        download: &mut Download,
+        root: ObjectId,
+        part: &Part,
+        pointers: Vec<(Pointer, String)>,
+    ) -> Result<(), Failure> {
+        let (mut contents, mut wanted) = (HashMap::new(), Vec::new());
+        for pointer in BTreeSet::from_iter(pointers.iter().map(|it| &it.0)) {
+            let content = match self.room.checked_sub(pointer.size) {
+                None => {
+                    Err(Failure::too_large(MAX_INPUT_BYTES).advising("take a smaller directory"))
+                }
+                Some(room) => {
+                    self.room = room;
+                    match (
+                        belay_budget::keep(pointer.size),
+                        pointer.kept(&download.shelf),
+                    ) {
+                        (Err(refusal), _) => Err(refusal.into()),
+                        (_, Some(kept)) => Ok(kept),
+                        (_, None) => {
+                            wanted.push(pointer.clone());
+                            continue;
+                        }
+                    }
+                }
+            };
+            contents.insert(pointer.clone(), content);
+        }
+        if !wanted.is_empty() {
+            let settings = settings(download, root, ".lfsconfig").await?;
+            let url = (settings.get(&("lfs".into(), String::new()))).and_then(|it| it.get("url"));
+            let (repository, shelf) = (&mut download.repository, &download.shelf);
+            let url = url.map(String::as_str);
+            match lfs::download(repository, url, &part.credentials, shelf, &wanted).await {
+                Ok(downloaded) => contents.extend(downloaded),
+                Err(failure) => {
+                    contents.extend(wanted.into_iter().map(|it| (it, Err(failure.clone()))))
+                }
+            }
+        }
+        for (pointer, path) in pointers {
+            let content = contents.get(&pointer).ok_or("an LFS file is missing")?;
+            self.files
+                .add(path, content.clone().map_err(|it| not_in_lfs(&it)));
+        }
+        Ok(())
+    }
+
+    /// Adds `directory` of the submodule at `place`.
+    async fn submodule(
+        &mut self,
+        parent: &Part,
+        modules: &Sections,
+        entry: Entry,
+        directory: String,
+        place: String,
+    ) -> Result<(), Failure> {
+        self.files.count(0)?;
+        let is_it = |path: &String| clean_path(path).is_ok_and(|it| it == entry.path);
+        let settings = (modules.values()).find(|it| it.get("path").is_some_and(is_it));
+        let url = match settings.and_then(|it| it.get("url")) {
+            Some(url) if !self.checkout.options.replaced.contains(&place) => url,
+            _ if place.is_empty() => {
+                return Err(format!("`.gitmodules` has no URL for `{}`", entry.path).into());
+            }
+            _ => {
+                self.files.add(place, Err(Unreadable::Submodule));
+                return Ok(());
+            }
+        };
+        self.submodules += 1;
+        if self.submodules > MOST_SUBMODULES {
+            return Err(format!("it has more than {MOST_SUBMODULES} submodules").into());
+        }
+        let added = async {
+            let address = self.client.submodule_address(&parent.address, url).await?;
+            let part = Part {
+                credentials: (parent.credentials).for_submodule(&parent.address, &address),
+                address,
+                commit: entry.id.to_string(),
+                directory,
+                place: place.clone(),
+            };
+            Box::pin(self.add(&part, None)).await
+        };
+        let Err(failure) = added.await else {
+            return Ok(());
+        };
+        let (path, url) = (entry.path, web::shown(url));
+        let failure = failure.reworded(|it| format!("the submodule `{path}` from {url}: {it}"));
+        if !self.checkout.is_lenient {
+            return Err(failure);
+        }
+        self.files.remove(&place);
+        self.files
+            .add(place, Err(unfetched("cannot fetch", &failure)));
+        Ok(())
+    }
+}
+
+fn unfetched(lead: &str, failure: &Failure) -> Unreadable {
+    Unreadable::Unfetched(format!("{lead} {failure}; {}", failure.hint()).into())
+}
+
+fn not_in_lfs(failure: &Failure) -> Unreadable {
+    unfetched("it is kept in Git LFS, and cannot be fetched:", failure)
+}
+
+/// Those of a tree that is at `directory`.
+fn entries(tree: &Object, directory: &str) -> Result<Vec<Entry>, Failure> {
+    let tree = tree
+        .parse()?
+        .into_tree()
+        .ok_or("a directory is not a tree")?;
+    let entry = |entry: gix_object::tree::EntryRef| {
+        let name = String::from_utf8_lossy(entry.filename);
+        if name.contains('/') || matches!(&*name, "" | "." | "..") {
+            return Err(format!("it has a file named `{name}`").into());
+        }
+        Ok(Entry {
+            path: clean_path(&join(directory, &name))?,
+            kind: entry.mode.kind(),
+            id: entry.oid.to_owned(),
+        })
+    };
+    tree.entries.into_iter().map(entry).collect()
+}
+
+/// The tree at `directory`, or a submodule on the way there and the rest of the way.
+async fn descend(
+    download: &mut Download,
+    root: ObjectId,
+    directory: &str,
+) -> Result<(Entry, String), Failure> {
+    let mut names = directory.split_terminator('/');
+    let mut here = Entry {
+        path: String::new(),
+        kind: EntryKind::Tree,
+        id: root,
+    };
+    while here.kind == EntryKind::Tree
+        && let Some(name) = names.next()
+    {
+        let (tree, path) = (download.one(here.id).await?, join(&here.path, name));
+        let mut entries = entries(&tree, &here.path)?.into_iter();
+        here = entries
+            .find(|it| it.path == path && matches!(it.kind, EntryKind::Tree | EntryKind::Commit))
+            .ok_or_else(|| {
+                (NotFound.because(format!("it has no directory `{directory}`")))
+                    .advising("name a directory of that commit, from the repository's root")
+            })?;
+    }
+    Ok((here, Vec::from_iter(names).join("/")))
+}
+
+/// What the file `name` at the commit's root says, if there is one.
+async fn settings(
+    download: &mut Download,
+    root: ObjectId,
+    name: &str,
+) -> Result<Sections, Failure> {
+    let entries = entries(&download.one(root).await?, "")?;
+    match entries
+        .iter()
+        .find(|it| it.path == name && it.kind != EntryKind::Commit)
+    {
+        Some(file) => Ok(config_file::parse(&download.one(file.id).await?.data)),
+        None => Ok(Sections::new()),
     }
 }

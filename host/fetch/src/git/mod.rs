@@ -1,102 +1,185 @@
-//! Fetches one commit's files from a git server, over HTTP or SSH, without running git.
+//! Fetches one directory of one commit from a git server, over HTTP or SSH.
 
+mod address;
 mod checkout;
-mod known_hosts;
+mod config_file;
+mod download;
+mod github;
+mod http;
+mod lfs;
+mod listings;
+mod objects;
 mod pack;
+mod pgp;
 mod protocol;
+mod refs;
+mod repository;
+mod signature;
 mod ssh;
+mod user;
 
-use reqwest::{Method, RequestBuilder, Url};
+use std::sync::Arc;
+use std::time::Instant;
 
-use crate::oci::Digest;
-use crate::pinned::off_thread;
-use crate::web::{self, Web};
-use crate::{Credentials, Failure, Files};
-pub use checkout::Checkout;
-use protocol::Advertisement;
-pub use protocol::is_commit;
+use crate::ErrorKind::{NotFound, Setting};
+use crate::{Cache, Credentials, Failure, Files, Semver};
+pub use address::Address;
+pub use checkout::{Checkout, GitOptions};
+pub use github::GitHubApp;
+pub use listings::Listings;
+use objects::Shelf;
+use refs::{Refs, USUAL};
+use repository::Repository;
+pub use user::User;
 
 /// The most that a server may send for one request.
 const MAX_PACK_BYTES: usize = 256 << 20;
 const SERVICE: &str = "git-upload-pack";
+const MAX_REF_BYTES: usize = 1024;
 
-/// `reference` is a branch, a tag or a commit; without one, the server's default branch.
-pub async fn fetch(
-    url: &str,
-    reference: Option<&str>,
-    credentials: &Credentials,
-) -> Result<Files, Failure> {
-    let (pack, commit) = pack(url, reference.unwrap_or("HEAD"), credentials).await?;
-    let checkout = Checkout {
-        commit,
-        ..Checkout::default()
-    };
-    off_thread(move || checkout.files(&pack)).await
+pub struct Client<'a> {
+    pub credentials: &'a Credentials,
+    pub cache: Option<Arc<dyn Cache>>,
+    /// With the moment after which refs must have been listed to count as the present ones.
+    pub listings: Option<&'a (Listings, Instant)>,
 }
 
-/// A pack that holds `reference` if the server has it, and the ID to look for in that.
-pub async fn pack(
-    url: &str,
-    reference: &str,
-    credentials: &Credentials,
-) -> Result<(Vec<u8>, String), Failure> {
-    let (mut connection, advertised) = Connection::open(url, credentials).await?;
-    let wish = Advertisement::parse(&advertised)?.wish(reference)?;
-    let answer = connection.exchange(wish.request).await?;
-    Ok((protocol::pack_in(&answer)?, wish.commit))
+/// What a branch, a tag or a commit stands for.
+pub struct Revision {
+    /// Empty for a commit.
+    pub name: String,
+    /// Of the tag or the commit. Like `commit`, it may be the start of an ID.
+    pub id: String,
+    pub commit: String,
 }
 
-pub async fn refs(url: &str, credentials: &Credentials) -> Result<Advertisement, Failure> {
-    Advertisement::parse(&Connection::open(url, credentials).await?.1)
-}
-
-/// Stands for the credentials that a fetch from `url` would use.
-pub fn fingerprint(url: &str, credentials: &Credentials) -> Digest {
-    match web::parse(url) {
-        Ok(url) => credentials.login_for(&url).fingerprint(),
-        Err(_) => {
-            Digest::of(format!("{:?}", (&credentials.ssh.keys, &credentials.ssh.agent)).as_bytes())
-        }
-    }
-}
-
-enum Connection {
-    Http(Box<(Web, Url)>),
-    Ssh(Box<ssh::Command>),
-}
-
-impl Connection {
-    /// Also returns what the server says that it has.
-    async fn open(url: &str, credentials: &Credentials) -> Result<(Self, Vec<u8>), Failure> {
-        if let Some(address) = ssh::Address::parse(url) {
-            let mut command = ssh::Command::start(&address, SERVICE, credentials).await?;
-            let advertised = command.read_until(protocol::Section::default()).await?;
-            return Ok((Self::Ssh(Box::new(command)), advertised));
-        }
-        let url = web::parse(url)?;
-        let web = Web::new(credentials.login_for(&url))?;
-        let mut refs = web::below(&url, "info/refs");
-        refs.set_query(Some(&format!("service={SERVICE}")));
-        let request = web.send(Method::GET, &refs, |it| it, MAX_PACK_BYTES);
-        let (moved_to, advertised) = request.await?;
-        let service = moved_to.join(&format!("../{SERVICE}"));
-        let service = service.map_err(|error| error.to_string())?;
-        Ok((Self::Http(Box::new((web, service))), advertised))
+impl Client<'_> {
+    /// All of a commit. `reference` is a branch, a tag or a commit; by default, the default branch.
+    pub async fn fetch(&self, url: &str, reference: Option<&str>) -> Result<Files, Failure> {
+        let revision = self.resolve(url, reference.unwrap_or_default(), None);
+        let checkout = Checkout {
+            commit: revision.await?.id,
+            is_lenient: true,
+            ..Checkout::default()
+        };
+        self.files(url, &checkout).await
     }
 
-    async fn exchange(&mut self, request: Vec<u8>) -> Result<Vec<u8>, Failure> {
-        match self {
-            Self::Ssh(command) => command.finish(request).await,
-            Self::Http(connection) => {
-                let (web, service) = &**connection;
-                let complete = |post: RequestBuilder| {
-                    post.header("content-type", format!("application/x-{SERVICE}-request"))
-                        .header("accept", format!("application/x-{SERVICE}-result"))
-                        .body(request.clone())
-                };
-                let answer = web.send(Method::POST, service, complete, MAX_PACK_BYTES);
-                Ok(answer.await?.1)
+    pub async fn files(&self, url: &str, checkout: &Checkout) -> Result<Files, Failure> {
+        Box::pin(checkout.files(self, self.address(url).await?)).await
+    }
+
+    /// With `tags`, the highest tag that fits. A whole commit ID takes no request.
+    pub async fn resolve(
+        &self,
+        url: &str,
+        reference: &str,
+        tags: Option<&Semver>,
+    ) -> Result<Revision, Failure> {
+        let reference = reference.trim();
+        let as_commit = || Revision {
+            name: String::new(),
+            id: reference.to_lowercase(),
+            commit: reference.to_lowercase(),
+        };
+        // No ref may pass for the commit that it is named after.
+        if tags.is_none() && reference.len() == 40 && refs::is_commit(reference) {
+            return Ok(as_commit());
+        }
+        if reference.len() > MAX_REF_BYTES || reference.contains(char::is_control) {
+            return Err(Setting.because("its ref is not a name that git allows"));
+        }
+        let (mut repository, shelf) = self
+            .open(&self.address(url).await?, self.credentials)
+            .await?;
+        let names = tags.map_or_else(
+            || refs::full_names(reference),
+            |_| vec!["refs/tags/".into()],
+        );
+        let refs = Box::pin(self.refs(&mut repository, &shelf, names, reference)).await;
+        repository.leave().await;
+        let refs = refs?;
+        let (name, target) = match (tags, reference.strip_prefix("origin/").unwrap_or(reference)) {
+            (Some(tags), _) => {
+                let tag = tags.choose(&refs.names("refs/tags/"))?;
+                (tag, refs.find(&format!("refs/tags/{tag}")))
+            }
+            (None, "") => ("HEAD", refs.find(reference)),
+            (None, name) => (name, refs.find(reference)),
+        };
+        match target {
+            Some(target) => Ok(Revision {
+                name: name.into(),
+                id: target.id.to_string(),
+                commit: target.commit.to_string(),
+            }),
+            None if refs::is_commit(reference) => Ok(as_commit()),
+            None => Err(no_such_ref(name)),
+        }
+    }
+
+    /// At least those that start with one of `names`, or else the one that `reference` means.
+    async fn refs(
+        &self,
+        repository: &mut Repository,
+        shelf: &Shelf,
+        mut names: Vec<String>,
+        reference: &str,
+    ) -> Result<Refs, Failure> {
+        let Some((listings, since)) = self.listings else {
+            return repository.refs(&names).await;
+        };
+        let is_usual = |name: &mut String| USUAL.iter().any(|it| name.starts_with(it));
+        if names.extract_if(.., is_usual).count() > 0 {
+            let usual = USUAL.map(String::from);
+            let refs = listings.refs(repository, &usual, shelf, *since).await?;
+            if names.is_empty() || refs.find(reference).is_some() {
+                return Ok(refs);
             }
         }
+        listings.refs(repository, &names, shelf, *since).await
+    }
+
+    async fn open(
+        &self,
+        address: &Address,
+        credentials: &Credentials,
+    ) -> Result<(Repository, Shelf), Failure> {
+        let repository = Box::pin(Repository::new(address, credentials)).await?;
+        let (cache, origin) = (self.cache.clone(), repository.origin());
+        Ok((repository, Shelf { cache, origin }))
+    }
+
+    async fn address(&self, url: &str) -> Result<Address, Failure> {
+        match &self.credentials.user {
+            Some(user) => Address::parse(&user.rewritten(url).await),
+            None => Address::parse(url),
+        }
+    }
+
+    async fn submodule_address(&self, parent: &Address, url: &str) -> Result<Address, Failure> {
+        if let Some(relative) = parent.join(url) {
+            return Ok(relative);
+        }
+        let address = self.address(url).await?;
+        // People write their submodules' URLs for SSH, and give an App a token for HTTPS.
+        let has_no_key = self.credentials.user.is_none() && self.credentials.ssh.keys.is_empty();
+        let is_beside = address.host().eq_ignore_ascii_case(parent.host());
+        Ok(match (parent, &address) {
+            (Address::Http(_), Address::Ssh { path, .. }) if has_no_key && is_beside => {
+                parent.with_path(path)
+            }
+            _ => address,
+        })
+    }
+}
+
+fn no_such_ref(name: &str) -> Failure {
+    match name {
+        "HEAD" => NotFound
+            .because("it is empty, or its default branch does not exist")
+            .advising("push a commit, or name a branch as the ref"),
+        name => (NotFound.because(format!("it has no branch or tag `{name}`")))
+            .advising("`git ls-remote` lists those that it has"),
     }
 }

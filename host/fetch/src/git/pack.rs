@@ -1,16 +1,18 @@
 //! Reads the objects of a pack that is in memory.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use gix_hash::{Kind::Sha1, ObjectId};
-use gix_object::{Kind, ObjectRef};
+use gix_object::Kind;
 use gix_pack::data::decode::entry::ResolvedBase;
 use gix_pack::data::input::{BytesToEntriesIter, EntryDataMode, Mode};
 use gix_pack::data::{File, Offset};
 
+use super::objects::{Object, Shelf};
 use crate::Failure;
+
 const MAX_OBJECT_BYTES: usize = 128 << 20;
 const USUAL_OBJECT_BYTES: usize = 4 << 20;
 /// What the index takes for an object.
@@ -21,94 +23,125 @@ const LONGEST_DELTA_CHAIN: u64 = 100;
 /// Git writes a delta after its base, so one pass is the rule.
 const MOST_PASSES: usize = 8;
 
-pub struct Pack<'a> {
-    file: File<&'a [u8]>,
-    offsets: HashMap<ObjectId, Offset>,
-    decoded: Cell<u64>,
+#[derive(Clone)]
+struct Bytes(Arc<Vec<u8>>);
+
+impl std::ops::Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub struct Pack {
+    file: File<Bytes>,
+    entries: HashMap<ObjectId, (Offset, Kind)>,
+    /// For a thin pack, where the bases are that it leaves out.
+    bases: Option<Shelf>,
+    decoded: u64,
 }
 
 fn bad(error: impl std::fmt::Display) -> Failure {
     format!("the server sent a bad pack: {error}").into()
 }
 
-impl<'a> Pack<'a> {
+impl Pack {
     /// Few packs have a large object, so a memory budget is asked for one only if need be.
-    pub fn index(bytes: &'a [u8]) -> Result<Self, Failure> {
+    pub fn index(bytes: Vec<u8>, bases: Option<Shelf>) -> Result<Self, Failure> {
+        let bytes = Bytes(bytes.into());
         if belay_budget::is_in_force()
-            && let Ok(pack) = Self::index_within(bytes, USUAL_OBJECT_BYTES)
+            && let Ok(pack) = Self::index_within(&bytes, bases.clone(), USUAL_OBJECT_BYTES)
         {
             return Ok(pack);
         }
-        Self::index_within(bytes, MAX_OBJECT_BYTES)
+        Self::index_within(&bytes, bases, MAX_OBJECT_BYTES)
     }
 
-    fn index_within(bytes: &'a [u8], object_bytes: usize) -> Result<Self, Failure> {
-        let keep = belay_budget::keep;
+    fn index_within(bytes: &Bytes, bases: Option<Shelf>, limit: usize) -> Result<Self, Failure> {
         // A delta is decoded beside its base and its result.
-        keep(object_bytes * 3)?;
-        let file = File::from_data(bytes, PathBuf::new(), Sha1).map_err(bad)?;
+        let _room = belay_budget::take(limit * 3)?;
+        let file = File::from_data(bytes.clone(), PathBuf::new(), Sha1).map_err(bad)?;
         let mut pack = Self {
-            file: file.with_alloc_limit_bytes(Some(object_bytes)),
-            offsets: HashMap::new(),
-            decoded: Cell::new(0),
+            file: file.with_alloc_limit_bytes(Some(limit)),
+            entries: HashMap::new(),
+            bases,
+            decoded: 0,
         };
-        let entries =
-            BytesToEntriesIter::new_from_header(bytes, Mode::Verify, EntryDataMode::Ignore, Sha1);
+        let entries = BytesToEntriesIter::new_from_header(
+            &**bytes,
+            Mode::Verify,
+            EntryDataMode::Ignore,
+            Sha1,
+        );
         let mut open = Vec::new();
         for entry in entries.map_err(bad)? {
             let entry = entry.map_err(bad)?;
             pack.spend(entry.decompressed_size)?;
-            keep(ENTRY_BYTES)?;
+            belay_budget::keep(ENTRY_BYTES)?;
             open.push(entry.pack_offset);
         }
-        let (mut buffer, mut problem) = (Vec::new(), bad("it is incomplete"));
+        let (mut buffer, mut problem) = (Vec::new(), None);
         for _ in 0..MOST_PASSES {
+            let count = open.len();
+            problem = None;
             for offset in std::mem::take(&mut open) {
                 match pack.decode(offset, &mut buffer) {
                     Ok(kind) => {
                         let id = gix_object::compute_hash(Sha1, kind, &buffer).map_err(bad)?;
-                        pack.offsets.entry(id).or_insert(offset);
+                        pack.entries.entry(id).or_insert((offset, kind));
                     }
                     Err(error) => {
                         pack.spend(buffer.len() as u64)?;
-                        problem = error;
+                        problem = Some(error);
                         open.push(offset);
                     }
                 }
             }
+            if open.len() == count {
+                break;
+            }
         }
-        if open.is_empty() {
-            Ok(pack)
-        } else {
-            Err(problem)
-        }
+        // The bases of a thin pack's other directories have not been kept, and are not missed.
+        problem
+            .filter(|_| pack.bases.is_none())
+            .map_or(Ok(pack), Err)
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = ObjectId> {
-        self.offsets.keys().copied()
+    pub fn commits(&self) -> impl Iterator<Item = ObjectId> {
+        let commits = (self.entries.iter()).filter(|(_, (_, kind))| *kind == Kind::Commit);
+        commits.map(|(id, _)| *id)
     }
 
-    pub fn read<'b>(
-        &self,
-        id: ObjectId,
-        buffer: &'b mut Vec<u8>,
-    ) -> Result<ObjectRef<'b>, Failure> {
-        let offset = self.offsets.get(&id);
-        let offset = offset.ok_or_else(|| format!("the server did not send the object {id}"))?;
-        let kind = self.decode(*offset, buffer)?;
-        ObjectRef::from_bytes(buffer, kind, Sha1)
-            .map_err(|error| format!("the object {id} is damaged: {error}").into())
+    pub fn read(&mut self, id: ObjectId) -> Result<Option<Object>, Failure> {
+        let (Some(&(offset, _)), mut buffer) = (self.entries.get(&id), Vec::new()) else {
+            return Ok(None);
+        };
+        let kind = match self.decode(offset, &mut buffer) {
+            // The cache has lost the base since.
+            Err(_) if self.bases.is_some() => return Ok(None),
+            outcome => outcome?,
+        };
+        let data = buffer.into();
+        Ok(Some(Object { kind, data }))
     }
 
-    fn decode(&self, offset: Offset, buffer: &mut Vec<u8>) -> Result<Kind, Failure> {
+    fn decode(&mut self, offset: Offset, buffer: &mut Vec<u8>) -> Result<Kind, Failure> {
         let entry = self.file.entry(offset).map_err(bad)?;
         let outcome = self.file.decode_entry(
             entry,
             buffer,
             &mut Default::default(),
-            &|id, _| {
-                let base = self.offsets.get(id).map(|offset| self.file.entry(*offset));
-                Ok(base.transpose()?.map(ResolvedBase::InPack))
+            &|id, out| {
+                if let Some((offset, _)) = self.entries.get(id) {
+                    return Ok(Some(ResolvedBase::InPack(self.file.entry(*offset)?)));
+                }
+                let base = self.bases.as_ref().and_then(|it| it.object(id.to_owned()));
+                Ok(base.map(|Object { kind, data }| {
+                    *out = data.to_vec();
+                    let end = out.len();
+                    ResolvedBase::OutOfPack { kind, end }
+                }))
             },
             &mut gix_pack::cache::Never,
         );
@@ -118,9 +151,9 @@ impl<'a> Pack<'a> {
             .map(|()| outcome.kind)
     }
 
-    fn spend(&self, bytes: u64) -> Result<(), Failure> {
-        self.decoded.set(self.decoded.get().saturating_add(bytes));
-        match self.decoded.get() > MAX_DECODED_BYTES {
+    fn spend(&mut self, bytes: u64) -> Result<(), Failure> {
+        self.decoded = self.decoded.saturating_add(bytes);
+        match self.decoded > MAX_DECODED_BYTES {
             true => {
                 Err(format!("its objects take more than {} GiB", MAX_DECODED_BYTES >> 30).into())
             }

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use russh::keys::{PublicKey, parse_public_key_base64};
 
-use crate::ErrorKind::{Policy, Setting};
+use crate::ErrorKind::Policy;
 use crate::Failure;
 use crate::wildcard;
 
@@ -24,17 +24,16 @@ pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey
             // A key that has got out is no better under another name.
             ["@revoked", _, _, key, ..] => revoked.extend(parse_public_key_base64(key)),
             [hosts, _, key, ..] if !hosts.starts_with(['#', '@']) && names(hosts, &name) => {
-                let key = parse_public_key_base64(key);
-                keys.push(key.map_err(|error| {
-                    Setting.because(format!("cannot read known_hosts: {error}"))
-                })?);
+                // As for ssh, a line that cannot be read spoils no other.
+                keys.extend(parse_public_key_base64(key));
             }
             _ => {}
         }
     }
     if keys.is_empty() {
-        return Err(Policy
-            .because("the server is not in known_hosts; add its key, which `ssh-keyscan` prints"));
+        return Err(Policy.because(format!(
+            "`{name}` is not in known_hosts; add its key, which `ssh-keyscan -p {port} {host}` prints"
+        )).advising("compare the key's fingerprint with the one that the server's owner publishes"));
     }
     keys.retain(|key| revoked.iter().all(|it| it.key_data() != key.key_data()));
     match keys.is_empty() {

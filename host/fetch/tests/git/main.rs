@@ -1,0 +1,9 @@
+//! Fetches from the real git, behind servers on loopback.
+
+mod gitea;
+mod logins;
+mod parts;
+mod signatures;
+mod ssh;
+mod support;
+mod traffic;
