@@ -1,36 +1,27 @@
 //! A templater for Helm charts.
 //!
-//! `chart` loads a chart and works out its values, `template` is Go's template language,
-//! `functions` is what templates can call, and `output` makes manifests of the result.
+//! `chart` loads a chart and works out its values, `belay_gotemplate` runs its templates,
+//! `functions` is what only a chart's templates can call, and `output` makes manifests of the result.
 
 mod chart;
-mod codec;
-mod format;
 mod functions;
 mod glob;
 mod limits;
 mod output;
-mod path;
-mod pattern;
-mod pki;
 mod schema;
-mod semver;
 mod settings;
-mod template;
-mod time;
-mod value;
 
+use belay_gotemplate::codec::json;
+use belay_gotemplate::functions::Library;
+use belay_gotemplate::template::{Engine, Source};
+use belay_gotemplate::value::{Map, MapType, Value};
 use belay_sdk::Failure;
 use belay_sdk::template::{Host, RenderRequest, RenderResponse};
 use bstr::ByteSlice;
 
 use chart::{Chart, Renderable};
-use codec::json;
-use functions::Library;
 use output::{Definitions, Rendered};
 use settings::Settings;
-use template::{Engine, Source};
-use value::{Map, MapType, Value};
 
 belay_sdk::export_templater!(render_in_sandbox, markers: ["Chart.yaml"]);
 
@@ -73,7 +64,8 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
     let installed = definitions.installed();
     let served = output::apis_with(&request.cluster.apis, &installed);
     let templates = chart.renderables(&values, request, &served, &settings.api_versions)?;
-    let mut engine = Engine::new(Library::new(host, settings.now, settings.clock, installed));
+    let extension = functions::extension(installed);
+    let mut engine = Engine::new(Library::new(host, settings.now, settings.clock, extension));
     let rendered = run(&mut engine, &templates)?;
     let sources: Vec<_> = templates.iter().map(|it| &*it.file.data).collect();
     let outputs: Vec<_> = rendered.iter().map(|it| &*it.text).collect();

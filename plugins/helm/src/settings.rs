@@ -1,9 +1,8 @@
 //! The options and the extra data of a request.
 
+use belay_gotemplate::time::Time;
 use belay_sdk::Failure;
 use belay_sdk::template::{RenderRequest, Setting};
-
-use crate::time::Time;
 
 pub struct Settings {
     /// Whether the output is going to be planned, rather than shown.

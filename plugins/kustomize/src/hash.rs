@@ -1,5 +1,6 @@
 //! The suffix that gives a generated ConfigMap or Secret a new name when its content changes.
 
+use belay_go::json::escape_html;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -43,7 +44,7 @@ fn suffix(object: &Node) -> Result<String, String> {
         hashed.insert(field.into(), value);
     }
     hashed.sort_keys();
-    let digest = Sha256::digest(escape_as_go(&Value::Object(hashed).to_string()));
+    let digest = Sha256::digest(escape_html(&Value::Object(hashed).to_string()));
     let nibbles = digest
         .iter()
         .take(5)
@@ -51,13 +52,4 @@ fn suffix(object: &Node) -> Result<String, String> {
     Ok(nibbles
         .map(|nibble| char::from(DIGITS[usize::from(nibble)]))
         .collect())
-}
-
-/// Adds the escapes that Go's JSON has and ours lacks.
-pub fn escape_as_go(json: &str) -> String {
-    ['<', '>', '&', '\u{2028}', '\u{2029}']
-        .into_iter()
-        .fold(json.into(), |json: String, c| {
-            json.replace(c, &format!("\\u{:04x}", u32::from(c)))
-        })
 }

@@ -15,7 +15,6 @@
 
 mod dialect;
 mod error;
-mod float;
 mod modules;
 mod options;
 mod overlay;

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use belay_go::path;
 use belay_sdk::Failure;
 use bstr::ByteSlice;
 use flate2::bufread::MultiGzDecoder;
@@ -9,7 +10,6 @@ use tar::{Archive, EntryType};
 
 use super::File;
 use super::load::Budget;
-use crate::path;
 
 /// Its files, without the directory that holds them all.
 pub fn unpack(packed: &[u8], origin: &str, budget: &mut Budget) -> Result<Vec<File>, Failure> {

@@ -1,8 +1,7 @@
 //! `.Capabilities`.
 
+use belay_gotemplate::value::{Field, List, ListType, Object, Value};
 use belay_sdk::template::Cluster;
-
-use crate::value::{Field, List, ListType, Object, Value};
 
 /// What Helm 4.2 assumes without a cluster.
 const DEFAULT_KUBE_VERSION: &str = "v1.36.0";

@@ -1,7 +1,8 @@
 //! Fills given values in from a chart's defaults, and hands globals down to subcharts.
 
+use belay_gotemplate::value::{Map, Value};
+
 use super::Chart;
-use crate::value::{Map, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Nulls {

@@ -1,12 +1,13 @@
 //! The templates of a chart and its subcharts, each with the `.` that it starts with.
 
+use belay_go::path;
+use belay_gotemplate::value::{Map, MapType, Value};
 use belay_sdk::Failure;
 use belay_sdk::template::{Action, RenderRequest};
+use belay_semver::satisfies;
 
 use super::capabilities::{KubeVersion, capabilities};
 use super::{Chart, File};
-use crate::value::{Map, MapType, Value};
-use crate::{path, semver};
 
 pub struct Renderable<'a> {
     /// Such as `shop/charts/db/templates/secret.yaml`.
@@ -35,7 +36,7 @@ impl Chart {
     ) -> Result<Vec<Renderable<'_>>, Failure> {
         let version = KubeVersion::of(&request.cluster).map_err(Failure::new)?;
         let required = &self.metadata.kube_version;
-        if !required.is_empty() && !semver::satisfies(version.plain, required) {
+        if !required.is_empty() && !satisfies(version.plain, required) {
             return Err(Failure::new(format!(
                 "the chart's kubeVersion is `{required}`, which Kubernetes {} does not meet",
                 version.plain

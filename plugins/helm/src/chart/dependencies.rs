@@ -1,13 +1,14 @@
 //! Applies what `Chart.yaml` says of subcharts: aliases, conditions, tags and `import-values`.
 
+use belay_gotemplate::limits::deeper;
+use belay_gotemplate::value::{Map, Value};
 use belay_sdk::log;
+use belay_semver::satisfies;
 
 use super::Chart;
 use super::coalesce::{Nulls, fill};
 use super::metadata::Dependency;
-use crate::limits::{MAX_SUBCHARTS, deeper};
-use crate::semver::satisfies;
-use crate::value::{Map, Value};
+use crate::limits::MAX_SUBCHARTS;
 
 impl Chart {
     /// Leaves one subchart for each enabled dependency, and those that no dependency names.

@@ -1,13 +1,13 @@
 //! Gets the dependencies that `charts/` lacks, as `helm dependency build` would.
 
+use belay_go::path::{clean, join};
 use belay_sdk::Failure;
 use belay_sdk::template::{EntryKind, HostError, Remote};
+use belay_semver::satisfies;
 
 use super::Chart;
 use super::load::Loader;
 use super::metadata::Dependency;
-use crate::path::{clean, join};
-use crate::semver::satisfies;
 
 impl Loader<'_> {
     /// The chart at `path`, with every dependency that it names.

@@ -1,9 +1,9 @@
 //! `.helmignore`.
 
+use belay_go::path;
 use belay_sdk::Failure;
 
 use crate::glob::Glob;
-use crate::path;
 
 pub struct Rules(Vec<Rule>);
 

@@ -1,11 +1,11 @@
 //! The values that the user gives, merged in order.
 
+use belay_gotemplate::codec::{json, yaml_read};
+use belay_gotemplate::value::{Map, Value};
 use belay_sdk::Failure;
 use belay_sdk::template::ValueLayer;
 
 use super::set::{self, Syntax};
-use crate::codec::{json, yaml_read};
-use crate::value::{Map, Value};
 
 /// Nulls are kept, to delete the chart's defaults later.
 pub fn merge(layers: &[ValueLayer]) -> Result<Map, Failure> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use belay_go::path::join;
+use belay_gotemplate::value::{Map, Object, Value};
 use belay_sdk::Failure;
 use belay_sdk::template::{EntryKind, ErrorKind, Host};
 
@@ -10,8 +12,6 @@ use super::ignore::Rules;
 use super::metadata::{Dependency, Metadata};
 use super::{Chart, Contents, File, archive, layers};
 use crate::limits::{MAX_CHART_BYTES, MAX_CHART_DEPTH, MAX_CHART_FILES};
-use crate::path::join;
-use crate::value::{Map, Object, Value};
 
 impl File {
     pub(super) fn new(name: String, chart_origin: &str, data: &[u8]) -> Self {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use belay_go::{number, quote};
+use belay_gotemplate::codec::yaml_read;
+use belay_gotemplate::value::{List, ListType, Map, MapType, Value};
 use belay_sdk::Failure;
+use belay_semver::Version;
 use bstr::ByteSlice;
 
 use super::File;
-use crate::codec::yaml_read;
-use crate::format::{number, quote};
-use crate::semver::Version;
-use crate::value::{List, ListType, Map, MapType, Value};
 
 #[derive(Clone)]
 pub struct Metadata {

@@ -14,15 +14,14 @@ mod set;
 
 use std::rc::Rc;
 
+use belay_gotemplate::value::{Map, Text};
 use belay_sdk::Failure;
 use belay_sdk::template::{Host, Input};
 
 pub use context::Renderable;
 pub use layers::merge as merge_values;
 
-use crate::codec::json;
 use crate::schema;
-use crate::value::{Map, Text};
 use load::Loader;
 use metadata::Metadata;
 
@@ -89,17 +88,7 @@ impl Chart {
 
     fn validate_at(&self, prefix: &str, values: &Map, host: &mut dyn Host) -> Result<(), Failure> {
         if let Some(file) = &self.contents.schema {
-            let document = json::read(&file.data).map_err(|error| error.in_file(&file.origin))?;
-            let (values, files) = (values.clone().into(), &self.contents.referable);
-            let problems = schema::validate(&document, &values, prefix, files, host)
-                .map_err(|it| Failure::new(format!("cannot use `{}`: {it}", file.origin)))?;
-            if !problems.is_empty() {
-                return Err(Failure::new(format!(
-                    "the values do not fit `{}`:\n  {}",
-                    file.origin,
-                    problems.join("\n  ")
-                )));
-            }
+            schema::validate(file, values, prefix, &self.contents.referable, host)?;
         }
         self.subcharts.iter().try_for_each(|subchart| {
             let name = &subchart.metadata.name;

@@ -2,8 +2,8 @@
 //!
 //! Messages never quote the argument: a comma in a password makes the rest look like a key.
 
-use crate::codec::json;
-use crate::value::{Map, Value};
+use belay_gotemplate::codec::json;
+use belay_gotemplate::value::{Map, Value};
 
 const MAX_INDEX: usize = 65536;
 const MAX_STEPS: usize = 60;

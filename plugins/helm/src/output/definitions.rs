@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use belay_gotemplate::template::Trace;
+use belay_gotemplate::value::{Map, Value};
 use belay_sdk::Failure;
 use bstr::ByteSlice;
 
 use super::DEFINITION;
 use super::document::Document;
 use crate::chart::File;
-use crate::template::Trace;
-use crate::value::{Map, Value};
 
 pub struct Definitions<'a> {
     pub(super) documents: Vec<Document<'a>>,

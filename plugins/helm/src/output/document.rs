@@ -1,15 +1,15 @@
 //! One rendered YAML document. Its text is passed on as it is unless something must change.
 
+use belay_gotemplate::codec::yaml_write::{self, Dialect};
+use belay_gotemplate::codec::{SyntaxError, yaml_read};
+use belay_gotemplate::format;
+use belay_gotemplate::template::Trace;
+use belay_gotemplate::value::{Map, Value};
 use belay_sdk::Failure;
 use belay_sdk::template::TextFile;
 use bstr::ByteSlice;
 
 use crate::chart::File;
-use crate::codec::yaml_write::{self, Dialect};
-use crate::codec::{SyntaxError, yaml_read};
-use crate::format;
-use crate::template::Trace;
-use crate::value::{Map, Value};
 
 pub struct Document<'a> {
     pub origin: &'a str,

@@ -6,12 +6,13 @@ mod hook;
 
 use std::collections::BTreeSet;
 
+use belay_gotemplate::template::Trace;
 use belay_sdk::template::TextFile;
 use belay_sdk::{Failure, log};
 
-use crate::chart::File;
-use crate::template::Trace;
 pub use definitions::{Definitions, apis_with};
+
+use crate::chart::File;
 use document::Document;
 use hook::Hook;
 

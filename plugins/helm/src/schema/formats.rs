@@ -2,9 +2,9 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use crate::path::is_scheme;
-use crate::pattern::Patterns;
-use crate::time::Time;
+use belay_go::url::is_scheme;
+use belay_gotemplate::Patterns;
+use belay_gotemplate::time::Time;
 
 /// A format that is not known fits anything, as the standard says.
 pub fn fits(format: &str, text: &str) -> bool {

@@ -1,233 +1,143 @@
-//! JSON Schema, from draft 4 to 2020-12.
-//!
-//! The schema is interpreted as the values are walked, so only the parts that they reach cost
-//! time. Messages name paths and never values, which may be secrets.
+//! Checks values against a chart's schema, which may refer to the chart's files and to URLs.
 
-mod collections;
 mod formats;
-mod references;
-mod scalars;
 
-use std::collections::BTreeMap;
-
-use belay_sdk::template::Host;
-use bstr::ByteSlice;
+use belay_go::path;
+use belay_gotemplate::Patterns;
+use belay_gotemplate::codec::{json, yaml_read};
+use belay_gotemplate::value::Map;
+use belay_jsonschema::{Dialect, Environment, Problem, REQUIRED};
+use belay_sdk::Failure;
+use belay_sdk::template::{Host, Remote};
+use serde_json::Value;
 
 use crate::chart::File;
-use crate::limits::MAX_VALUE_DEPTH;
-use crate::pattern::Patterns;
-use crate::value::{Map, Text, Value};
-use references::Resource;
 
+const ROOT: &str = "values.schema.json";
 const MAX_PROBLEMS: usize = 30;
 
-/// What is wrong with `values`, whose own path is `prefix`. Fails if the schema is unusable.
-/// It may refer to the chart's `files`, and to URLs.
+/// `prefix` is the path of `values`, with a dot before each key.
 pub fn validate(
-    schema: &Value,
-    values: &Value,
+    file: &File,
+    values: &Map,
     prefix: &str,
     files: &[File],
     host: &mut dyn Host,
-) -> Result<Vec<String>, String> {
-    let root = Resource::of_file(references::ROOT, schema.clone(), false);
-    let mut validator = Validator {
-        resources: vec![root.clone()],
-        read: BTreeMap::from([(references::ROOT.into(), root)]),
+) -> Result<(), Failure> {
+    let schema = json::read_plain(&file.data).map_err(|error| error.in_file(&file.origin))?;
+    let mut chart = ChartEnvironment {
         files,
         host,
+        root: &schema,
         patterns: Patterns::default(),
-        path: prefix.into(),
-        depth: 0,
     };
-    let mut problems = validator.check(schema, values)?.problems;
-    if problems.len() > MAX_PROBLEMS {
-        let more = problems.split_off(MAX_PROBLEMS).len();
-        problems.push(format!("and {more} more"));
+    let values = json::to_plain(&values.clone().into());
+    let findings =
+        belay_jsonschema::validate(&schema, ROOT, Dialect::Draft2020, &values, &mut chart)
+            .map_err(|it| Failure::new(format!("cannot use `{}`: {it}", file.origin)))?;
+    if findings.problems.is_empty() {
+        return Ok(());
     }
-    Ok(problems)
+    let mut message = format!("the values do not fit `{}`:", file.origin);
+    for problem in findings.problems.iter().take(MAX_PROBLEMS) {
+        message += &format!("\n  {}", describe(problem, prefix));
+    }
+    if let more @ 1.. = findings.problems.len().saturating_sub(MAX_PROBLEMS) {
+        message += &format!("\n  and {more} more");
+    }
+    Err(Failure::new(message))
 }
 
-struct Validator<'a> {
-    /// The root, and each file and each schema with an `$id` that has been entered.
-    resources: Vec<Resource>,
-    /// The files so far, by their paths in the chart or their URLs.
-    read: BTreeMap<String, Resource>,
+fn describe(Problem { path, rule, causes }: &Problem, prefix: &str) -> String {
+    let path = format!("{prefix}.{path}");
+    let path = Some(path.trim_matches('.'))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("(top level)");
+    let causes = Vec::from_iter(causes.iter().map(|it| describe(it, prefix))).join("; ");
+    match (rule.as_str(), causes.as_str()) {
+        (REQUIRED, _) => format!("`{path}` {rule}"),
+        (_, "") => format!("{path}: {rule}"),
+        _ => format!("{path}: {rule} ({causes})"),
+    }
+}
+
+struct ChartEnvironment<'a> {
+    root: &'a Value,
     files: &'a [File],
     host: &'a mut dyn Host,
     patterns: Patterns,
-    path: String,
-    depth: usize,
 }
 
-/// How one value fared against one schema.
-#[derive(Default)]
-struct Report {
-    problems: Vec<String>,
-    /// What some keyword has looked at, for `unevaluatedProperties` and `unevaluatedItems`.
-    keys: Vec<Text>,
-    indexes: Vec<usize>,
-}
-
-impl Report {
-    fn passed(&self) -> bool {
-        self.problems.is_empty()
+impl Environment for ChartEnvironment<'_> {
+    fn is_match(&mut self, pattern: &str, text: &str) -> Result<bool, String> {
+        Ok(self
+            .patterns
+            .get(pattern.as_bytes())?
+            .is_match(text.as_bytes()))
     }
 
-    fn absorb(&mut self, mut other: Self) {
-        self.problems.append(&mut other.problems);
-        self.keys.append(&mut other.keys);
-        self.indexes.append(&mut other.indexes);
+    fn has_format(&self, format: &str, text: &str) -> bool {
+        formats::fits(format, text)
     }
-}
 
-fn text(schema: &Map, keyword: &str) -> Option<String> {
-    Some(schema.get(keyword)?.as_text()?.to_str_lossy().into())
-}
+    fn resolve(&self, base: &str, address: &str) -> (String, bool) {
+        let whole = resolve(base, address);
+        let is_local = self.files.iter().any(|file| file.name == whole);
+        (whole, is_local)
+    }
 
-fn list(schema: &Map, keyword: &str) -> Option<Vec<Value>> {
-    Some(schema.get(keyword)?.as_list()?.into())
-}
-
-fn number(value: &Value) -> Option<f64> {
-    match *value {
-        Value::Float(number) => Some(number),
-        Value::Int(number, _) => Some(number as f64),
-        _ => None,
+    fn load(&mut self, address: &str) -> Result<Value, String> {
+        self.read(address).map_err(|problem| {
+            format!(
+                "{problem}; to go without the check, pass --option helm.skip-schema-validation=true"
+            )
+        })
     }
 }
 
-impl Validator<'_> {
-    fn problem(&self, report: &mut Report, message: impl std::fmt::Display) {
-        let path = self.path.strip_prefix('.').unwrap_or("(top level)");
-        report.problems.push(format!("{path}: {message}"));
+impl ChartEnvironment<'_> {
+    fn read(&mut self, address: &str) -> Result<Value, String> {
+        let file = self.files.iter().find(|file| file.name == address);
+        let bytes = match (file, address.split_once("://")) {
+            _ if address == ROOT => return Ok(self.root.clone()),
+            (Some(file), _) => file.readable().map_err(|it| it.message)?.to_vec(),
+            (_, Some(("http" | "https", _))) => self.download(address)?,
+            _ => return Err("that is neither a file of the chart nor an HTTP URL".into()),
+        };
+        let schema = match address.ends_with(".yaml") || address.ends_with(".yml") {
+            true => yaml_read::first_document(&bytes).map(|it| json::to_plain(&it)),
+            false => json::read_plain(&bytes),
+        };
+        schema.map_err(|it| format!("at line {}: {}", it.line, it.message))
     }
 
-    fn check(&mut self, schema: &Value, value: &Value) -> Result<Report, String> {
-        let mut report = Report::default();
-        match schema {
-            Value::Bool(true) => {}
-            Value::Bool(false) => self.problem(&mut report, "is not allowed"),
-            Value::Map(_) if self.depth > 2 * MAX_VALUE_DEPTH => {
-                return Err("it refers to itself without end".into());
-            }
-            Value::Map(keywords) => {
-                let resources = self.resources.len();
-                if text(keywords, "$id").is_some_and(|id| !id.starts_with('#')) && !self.is_legacy()
-                {
-                    let inner = self.resources.last().map(|it| it.part(schema.clone()));
-                    self.resources.extend(inner);
-                }
-                self.depth += 1;
-                self.keywords(keywords, value, &mut report)?;
-                self.depth -= 1;
-                self.resources.truncate(resources);
-            }
-            _ => {
-                return Err(format!(
-                    "what it says of `{}` is neither an object nor a boolean",
-                    self.path
-                ));
-            }
-        }
-        Ok(report)
+    fn download(&mut self, url: &str) -> Result<Vec<u8>, String> {
+        let remote = Remote {
+            kind: "http".into(),
+            url: url.into(),
+            name: None,
+            version: None,
+            digest: None,
+            extra: "{}".into(),
+        };
+        let fetched = self.host.fetch(&remote).map_err(|it| it.message)?;
+        self.host.read(&fetched.path).map_err(|it| it.message)
     }
+}
 
-    /// Checks a member of the current value.
-    fn check_at(
-        &mut self,
-        step: &str,
-        schema: &Value,
-        value: &Value,
-    ) -> Result<Vec<String>, String> {
-        let length = self.path.len();
-        self.path += step;
-        let problems = self.check(schema, value)?.problems;
-        self.path.truncate(length);
-        Ok(problems)
-    }
-
-    fn keywords(&mut self, schema: &Map, value: &Value, report: &mut Report) -> Result<(), String> {
-        for reference in ["$ref", "$dynamicRef", "$recursiveRef"]
-            .iter()
-            .filter_map(|keyword| text(schema, keyword))
-        {
-            report.absorb(self.follow(&reference, value)?);
-            if self.is_legacy() {
-                return Ok(());
-            }
-        }
-        self.scalar_keywords(schema, value, report)?;
-        self.combinations(schema, value, report)?;
-        match value {
-            Value::Map(map) => self.object_keywords(schema, map, report),
-            Value::List(list) => self.array_keywords(schema, &list.items, report),
-            _ => Ok(()),
-        }
-    }
-
-    fn combinations(
-        &mut self,
-        schema: &Map,
-        value: &Value,
-        report: &mut Report,
-    ) -> Result<(), String> {
-        for part in list(schema, "allOf").unwrap_or_default() {
-            report.absorb(self.check(&part, value)?);
-        }
-        for keyword in ["anyOf", "oneOf"] {
-            let Some(choices) = list(schema, keyword) else {
-                continue;
-            };
-            let reports = choices
-                .iter()
-                .map(|choice| self.check(choice, value))
-                .collect::<Result<Vec<_>, _>>()?;
-            let (fitting, others): (Vec<_>, Vec<_>) = reports.into_iter().partition(Report::passed);
-            if fitting.is_empty() {
-                let reasons: Vec<_> = others
-                    .iter()
-                    .filter_map(|other| other.problems.first().map(String::as_str))
-                    .collect();
-                self.problem(
-                    report,
-                    format!("fits no choice of `{keyword}` ({})", reasons.join("; ")),
-                );
-            } else if keyword == "oneOf" && fitting.len() > 1 {
-                self.problem(report, "fits more than one choice of `oneOf`");
-            }
-            fitting.into_iter().for_each(|fit| report.absorb(fit));
-        }
-        if let Some(forbidden) = schema.get("not")
-            && self.check(&forbidden, value)?.passed()
-        {
-            self.problem(report, "fits what `not` forbids");
-        }
-        if let Some(condition) = schema.get("if") {
-            let tested = Some(self.check(&condition, value)?).filter(Report::passed);
-            if let Some(branch) = schema.get(if tested.is_some() { "then" } else { "else" }) {
-                report.absorb(self.check(&branch, value)?);
-            }
-            report.absorb(tested.unwrap_or_default());
-        }
-        Ok(())
-    }
-
-    /// A pair of keywords such as `minItems` and `maxItems`.
-    fn check_size(
-        &self,
-        schema: &Map,
-        [least, most]: [&str; 2],
-        size: usize,
-        unit: &str,
-        report: &mut Report,
-    ) {
-        let bound = |keyword| schema.get(keyword).as_ref().and_then(number);
-        if let Some(least) = bound(least).filter(|&least| (size as f64) < least) {
-            self.problem(report, format!("must have at least {least} {unit}"));
-        }
-        if let Some(most) = bound(most).filter(|&most| size as f64 > most) {
-            self.problem(report, format!("must have at most {most} {unit}"));
+/// `address` as seen from `base`, which is a path in the chart or a URL.
+fn resolve(base: &str, address: &str) -> String {
+    let scheme = base.find("://").map(|at| at + "://".len());
+    let path_start = scheme.map_or(0, |at| {
+        base[at..].find('/').map_or(base.len(), |it| at + it)
+    });
+    let (server, file) = base.split_at(path_start);
+    match address {
+        _ if address.contains("://") => address.into(),
+        _ if address.starts_with('/') => [server, address].concat(),
+        _ => {
+            let directory = &file[..file.rfind('/').map_or(0, |at| at + 1)];
+            [server, &path::clean(&[directory, address].concat())].concat()
         }
     }
 }

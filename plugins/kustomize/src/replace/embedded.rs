@@ -24,9 +24,9 @@ pub fn edit(text: &mut String, change: &mut Visitor) -> Result<(), String> {
     *text = if !text.trim_start().starts_with(['{', '[']) {
         yaml::emit(&document, yaml::comments(text)).trim().into()
     } else if text.contains('\n') && text.contains("  ") {
-        crate::hash::escape_as_go(&format!("{value:#}"))
+        belay_go::json::escape_html(&format!("{value:#}"))
     } else {
-        crate::hash::escape_as_go(&value.to_string())
+        belay_go::json::escape_html(&value.to_string())
     };
     Ok(())
 }

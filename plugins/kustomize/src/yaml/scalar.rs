@@ -145,18 +145,7 @@ fn old_boolean(text: &str) -> Option<bool> {
 
 /// Whether YAML's syntax lets `text` go without quotes, outside brackets.
 pub fn can_be_plain(text: &str) -> bool {
-    let has_indicator = match text.as_bytes() {
-        [b'-' | b'?' | b':'] | [b'-' | b'?' | b':', b' ', ..] => true,
-        [first, ..] => b"#,[]{}&*!|>'\"%@` ".contains(first),
-        [] => false,
-    };
-    !has_indicator
-        && !text.starts_with("---")
-        && !text.starts_with("...")
-        && !text.ends_with([' ', ':'])
-        && !text.contains(": ")
-        && !text.contains(" #")
-        && !text.contains(needs_escape)
+    belay_go::yaml::fits_plain(text) && !text.contains(needs_escape)
 }
 
 pub fn needs_escape(c: char) -> bool {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::{
-    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
-};
+use belay_go::url::{IN_SEGMENT, IN_USER, escape, escape_query, is_scheme, unescape};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use starlark::values::{Heap, Value};
 
 use super::Object;
@@ -12,14 +11,6 @@ use crate::error::{Result, bail, error};
 use crate::runtime::{self, Args, Maps, Native, Vm};
 use crate::yaml::{Kind, Node};
 
-const QUERY: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'~');
-const RESERVED: &AsciiSet = &QUERY.remove(b'$').remove(b'&').remove(b'+').remove(b'=');
-const SEGMENT: &AsciiSet = &RESERVED.remove(b':').remove(b'@');
-const USER: &AsciiSet = &RESERVED.remove(b',').remove(b';');
 const PATH: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -30,11 +21,11 @@ const PATH: &AsciiSet = &CONTROLS
 
 pub const FUNCTIONS: &[(&str, Native)] = &[
     ("path_segment_encode", |vm, args| {
-        recode(vm, args, |text| Ok(encode(text, SEGMENT)))
+        recode(vm, args, |text| Ok(escape(text.as_bytes(), IN_SEGMENT)))
     }),
     ("path_segment_decode", |vm, args| recode(vm, args, decode)),
     ("query_param_value_encode", |vm, args| {
-        recode(vm, args, |text| Ok(encode_query(text)))
+        recode(vm, args, |text| Ok(escape_query(text.as_bytes())))
     }),
     ("query_param_value_decode", |vm, args| {
         recode(vm, args, decode_query)
@@ -55,23 +46,9 @@ fn recode<'v>(
     Ok(vm.heap().alloc(how(text)?))
 }
 
-fn encode(text: &str, set: &'static AsciiSet) -> String {
-    utf8_percent_encode(text, set).to_string()
-}
-
-fn encode_query(text: &str) -> String {
-    encode(text, QUERY).replace("%20", "+")
-}
-
 fn decode(text: &str) -> Result<String> {
-    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-    if !text.split('%').skip(1).all(is_escape) {
-        bail!("invalid URL escape: `%` needs two hexadecimal digits");
-    }
-    let decoded = percent_decode_str(text).decode_utf8();
-    Ok(decoded
-        .map_err(|_| error!("the decoded text is not UTF-8"))?
-        .into())
+    let bytes = unescape(text).map_err(|it| error!("{it}: `%` needs two hexadecimal digits"))?;
+    String::from_utf8(bytes).map_err(|_| error!("the decoded text is not UTF-8"))
 }
 
 fn decode_query(text: &str) -> Result<String> {
@@ -91,7 +68,8 @@ fn encode_params<'v>(vm: &mut Vm<'v, '_, '_>, args: Args<'v>) -> Result<Value<'v
         }
         for item in values.items() {
             let value = item.value.as_str().ok_or_else(malformed)?;
-            pairs.push(format!("{}={}", encode_query(key), encode_query(value)));
+            let pair = [key, value].map(|it| escape_query(it.as_bytes()));
+            pairs.push(pair.join("="));
         }
     }
     Ok(vm.heap().alloc(pairs.join("&")))
@@ -130,12 +108,6 @@ impl Url {
         if text.starts_with(':') || text.contains(|c: char| c.is_ascii_control()) {
             bail!("a URL cannot start with `:` or hold a control character");
         }
-        let is_scheme = |scheme: &str| {
-            scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-                && scheme
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-        };
         let (mut url, mut rest) = (Self::default(), text);
         if let Some((scheme, after)) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme))
         {
@@ -155,7 +127,7 @@ impl Url {
             bail!("first path segment in URL cannot contain colon");
         }
         let (path, query) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
-        url.rest = encode(path, PATH) + query;
+        url.rest = utf8_percent_encode(path, PATH).to_string() + query;
         Ok(url)
     }
 
@@ -183,7 +155,7 @@ impl Url {
             let parts: Vec<_> = [&name]
                 .into_iter()
                 .chain(&password)
-                .map(|p| encode(p, USER))
+                .map(|p| escape(p.as_bytes(), IN_USER))
                 .collect();
             credentials = parts.join(":") + "@";
             user = Object::new(heap, "url.user")

@@ -1,5 +1,6 @@
 //! Turns values into text as ytt's Starlark does, which differs for floats and non-ASCII strings.
 
+use belay_go::number::float;
 use starlark::values::dict::DictRef;
 use starlark::values::list::ListRef;
 use starlark::values::tuple::TupleRef;
@@ -8,7 +9,6 @@ use starlark::values::{Heap, Value};
 use super::{Args, Struct, number};
 use crate::dialect::written_name;
 use crate::error::{Result, bail, error};
-use crate::float;
 use crate::yaml::MAX_DEPTH;
 
 pub fn type_name(value: Value) -> &'static str {
@@ -52,7 +52,7 @@ fn repr_inside<'v>(value: Value<'v>, outer: &mut Vec<Value<'v>>) -> String {
             .map(|(key, value)| format!("{}: {}", inner(key), inner(value)));
         format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
     } else if let ("float", Ok(value)) = (value.get_type(), number(value)) {
-        float::general(value, Some(6))
+        float(value, 'g', Some(6))
     } else {
         value.to_repr()
     };
@@ -61,22 +61,9 @@ fn repr_inside<'v>(value: Value<'v>, outer: &mut Vec<Value<'v>>) -> String {
 }
 
 fn quote(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for c in text.chars() {
-        let code = u32::from(c);
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '\x07'..='\r' => {
-                quoted.extend(std::iter::once('\\').chain("abtnvfr".chars().nth(code as usize - 7)))
-            }
-            _ if c.is_ascii_control() => quoted.push_str(&format!("\\x{code:02x}")),
-            _ if c.is_control() || c.is_whitespace() && c != ' ' => {
-                quoted.push_str(&format!("\\u{code:04x}"));
-            }
-            _ => quoted.push(c),
-        }
-    }
-    quoted + "\""
+    let mut quoted = Vec::new();
+    belay_go::quote::write(&mut quoted, text.as_bytes(), '"', false);
+    String::from_utf8_lossy(&quoted).into()
 }
 
 /// `template % operand`.
@@ -120,9 +107,9 @@ fn conversion<'v>(heap: Heap<'v>, letter: char, value: Value<'v>) -> Result<Stri
             let directive = format!("%{}", if letter == 'i' { 'd' } else { letter });
             text(heap.alloc(directive).percent(integer, heap)?)
         }
-        'e' => float::scientific(number(value)?, Some(6)),
+        'e' => float(number(value)?, 'e', Some(6)),
         'f' | 'F' => format!("{:.6}", number(value)?),
-        'g' => float::general(number(value)?, None),
+        'g' => float(number(value)?, 'g', None),
         'E' | 'G' => conversion(heap, letter.to_ascii_lowercase(), value)?.to_uppercase(),
         'c' => {
             let coded = || char::from_u32(value.unpack_i32()?.try_into().ok()?);

@@ -1,7 +1,9 @@
 //! Writes YAML byte for byte as ytt does, since `yaml.encode` feeds ConfigMaps and hashes.
 
+use belay_go::number::float;
+use belay_go::yaml::{block_header, escape, fits_plain, is_break, is_escaped, is_printable};
+
 use super::{Item, Kind, Node};
-use crate::float;
 
 /// A longer key is written after a `?`.
 const MAX_SIMPLE_KEY: usize = 128;
@@ -75,15 +77,7 @@ impl Writer {
     }
 
     fn block(&mut self, text: &str, indent: usize) {
-        self.0.push('|');
-        if text.starts_with([' ', '\n']) {
-            self.0.push('2');
-        }
-        self.0.push_str(match text.strip_suffix('\n') {
-            None => "-\n",
-            Some(rest) if rest.is_empty() || rest.ends_with('\n') => "+\n",
-            Some(_) => "\n",
-        });
+        self.0.extend([&block_header(text), "\n"]);
         for line in text.split_terminator('\n') {
             if !line.is_empty() {
                 self.indent(indent);
@@ -97,7 +91,7 @@ impl Writer {
             Node::Null => self.0.push_str("null"),
             Node::Bool(value) => self.0.push_str(&value.to_string()),
             Node::Int(value) => self.0.push_str(&value.to_string()),
-            Node::Float(value) => self.0.push_str(match &*float::general(*value, None) {
+            Node::Float(value) => self.0.push_str(match &*float(*value, 'g', None) {
                 "+Inf" => ".inf",
                 "-Inf" => "-.inf",
                 "NaN" => ".nan",
@@ -118,59 +112,21 @@ impl Writer {
     fn double_quoted(&mut self, text: &str) {
         self.0.push('"');
         for c in text.chars() {
-            match (short_escape(c), u32::from(c)) {
-                (Some(letter), _) => self.0.extend(['\\', letter]),
-                _ if !needs_escape(c) => self.0.push(c),
-                (_, code @ ..=0xFF) => self.0.push_str(&format!("\\x{code:02X}")),
-                (_, code @ ..=0xFFFF) => self.0.push_str(&format!("\\u{code:04X}")),
-                (_, code) => self.0.push_str(&format!("\\U{code:08X}")),
+            match is_escaped(c) {
+                true => self.0.push_str(&escape(c)),
+                false => self.0.push(c),
             }
         }
         self.0.push('"');
     }
 }
 
-fn short_escape(c: char) -> Option<char> {
-    Some(match c {
-        '"' | '\\' => c,
-        '\0' => '0',
-        '\x07' => 'a',
-        '\x08' => 'b',
-        '\t' => 't',
-        '\n' => 'n',
-        '\x0b' => 'v',
-        '\x0c' => 'f',
-        '\r' => 'r',
-        '\x1b' => 'e',
-        '\u{85}' => 'N',
-        '\u{2028}' => 'L',
-        '\u{2029}' => 'P',
-        _ => return None,
-    })
-}
-
-fn is_break(c: char) -> bool {
-    matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
-}
-
 fn needs_escape(c: char) -> bool {
-    !matches!(c, ' '..='~' | '\u{a0}'..='\u{fffd}') || c == '\u{feff}' || is_break(c)
+    !is_printable(c) || is_break(c)
 }
 
 fn fits_block(text: &str) -> bool {
     !text.ends_with(' ')
         && !text.contains(" \n")
         && !text.contains(|c| c != '\n' && needs_escape(c))
-}
-
-fn fits_plain(text: &str) -> bool {
-    let starts_like_syntax = text.starts_with(|c| " #,[]{}&*!|>'\"%@`".contains(c))
-        || ["- ", "? ", "---", "..."]
-            .iter()
-            .any(|start| text.starts_with(start))
-        || matches!(text, "-" | "?");
-    !starts_like_syntax
-        && !text.ends_with([' ', ':'])
-        && !text.contains(": ")
-        && !text.contains(" #")
 }
