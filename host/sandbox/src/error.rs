@@ -47,6 +47,8 @@ pub enum Problem {
     NotATemplater,
     #[error("exceeded its {0}")]
     Exceeded(Limit),
+    #[error("cannot run: the system gives Belay no more memory")]
+    NoMemory,
     #[error("panicked: {0}")]
     Panicked(String),
     #[error("crashed: {0}")]
@@ -104,6 +106,7 @@ impl Problem {
             Self::Changed(_) => "run `belay plugin install --replace` or `belay plugin remove`",
             Self::NotARule | Self::NotATemplater => "`belay plugin list` shows what each plugin is",
             Self::Exceeded(limit) => limit.hint(),
+            Self::NoMemory => "raise `ulimit -v`, or give the machine more memory",
             Self::Panicked(_) | Self::Trapped(_) => "this is a bug in the plugin: tell its author",
             Self::Failed(_) => return None,
         })

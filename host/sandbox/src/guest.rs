@@ -8,7 +8,7 @@ use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
 use crate::limits::STACK_BYTES;
 use crate::log::Log;
 use crate::wasi::Wasi;
-use crate::{Budget, Limit, Limits, LogLine, Problem, TemplaterHost};
+use crate::{Budget, Limit, Limits, LogLine, Problem, TemplaterHost, cpu_time};
 
 /// Charged for every host call, so that a flood of empty ones runs out too.
 const CALL_OVERHEAD_BYTES: usize = 256;
@@ -31,7 +31,9 @@ pub(crate) struct Guest {
     /// The same, from what all calls of the process share.
     taken: belay_budget::Taken,
     host_call_bytes: usize,
+    /// By the wall clock, since a host call mostly waits.
     host_call_time: Duration,
+    host_call_cpu_time: Duration,
 }
 
 /// Runs `call` in a fresh store. With a `host` it is a render, and gets a render's limits.
@@ -55,6 +57,7 @@ pub(crate) fn run<T>(
         taken: belay_budget::Taken::nothing(),
         host_call_bytes: 0,
         host_call_time: Duration::ZERO,
+        host_call_cpu_time: Duration::ZERO,
     };
     let mut store = Store::new(engine, guest);
     store.limiter(|guest| guest);
@@ -62,14 +65,10 @@ pub(crate) fn run<T>(
     // memory many times over cannot exhaust the host.
     store.set_hostcall_fuel(output_bytes);
     store.set_max_component_handles(MAX_HANDLES);
-    let started = Instant::now();
+    let started = cpu_time::of_thread();
     store.set_epoch_deadline(1);
     store.epoch_deadline_callback(move |store| {
-        if started
-            .elapsed()
-            .saturating_sub(store.data().host_call_time)
-            > time
-        {
+        if cpu_time::of_thread() > started + store.data().host_call_cpu_time + time {
             return Err(Limit::Time(time).into());
         }
         Ok(UpdateDeadline::Continue(1))
@@ -90,12 +89,21 @@ fn diagnose(error: &wasmtime::Error, output_bytes: usize) -> Problem {
     if error.downcast_ref::<Trap>() == Some(&Trap::StackOverflow) {
         return Problem::Exceeded(Limit::Stack(STACK_BYTES));
     }
+    if is_out_of_memory(error) {
+        return Problem::NoMemory;
+    }
     let cause = error.root_cause().to_string();
     // wasmtime does not export the type of this error.
     if cause.contains("fuel allocated for hostcalls") {
         return Problem::Exceeded(Limit::Output(output_bytes));
     }
     Problem::Trapped(cause)
+}
+
+/// The system's error comes in a type of a crate below wasmtime.
+fn is_out_of_memory(error: &wasmtime::Error) -> bool {
+    let refusal = std::io::Error::from_raw_os_error(libc::ENOMEM).to_string();
+    error.is::<wasmtime::OutOfMemory>() || error.root_cause().to_string() == refusal
 }
 
 impl Guest {
@@ -119,8 +127,9 @@ impl Guest {
             bytes: self.limits.host_call_bytes - self.host_call_bytes,
             time: (self.limits.host_call_time).saturating_sub(self.host_call_time),
         };
-        let started = Instant::now();
+        let (started, used) = (Instant::now(), cpu_time::of_thread());
         let answer = call(host.as_ref(), budget);
+        self.host_call_cpu_time += cpu_time::of_thread().saturating_sub(used);
         self.host_call_time += started.elapsed();
         if self.host_call_time > self.limits.host_call_time {
             return Err(Limit::HostCallTime(self.limits.host_call_time).into());
@@ -157,6 +166,14 @@ impl ResourceLimiter for Guest {
         _maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         self.grow(desired.saturating_sub(current))
+    }
+
+    /// Only growth past a memory's own maximum is the plugin's to deal with.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        match is_out_of_memory(&error) {
+            true => Err(error),
+            false => Ok(()),
+        }
     }
 
     fn table_growing(

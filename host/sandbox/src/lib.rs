@@ -9,6 +9,7 @@
 mod bundled;
 mod cache;
 mod catalog;
+mod cpu_time;
 mod description;
 mod error;
 mod guest;

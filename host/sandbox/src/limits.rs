@@ -14,9 +14,9 @@ pub(crate) const STACK_BYTES: usize = MIB;
 pub struct Limits {
     /// All of an instance's memories and tables together.
     pub memory_bytes: usize,
-    /// One call to a wait rule, or to a plugin's `describe`.
+    /// The CPU time of one call to a wait rule, or to a plugin's `describe`.
     pub rule_time: Duration,
-    /// One render, not counting its host calls.
+    /// The CPU time of one render, not counting its host calls.
     pub render_time: Duration,
     /// The plugin's file.
     pub component_bytes: usize,

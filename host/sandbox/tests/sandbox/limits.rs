@@ -52,6 +52,70 @@ fn an_endless_loop_runs_out_of_time() {
 }
 
 #[test]
+fn a_plugin_that_has_to_share_a_core_still_gets_all_of_its_time() {
+    let mut limits = small();
+    limits.rule_time = SHORT / 2;
+    let plugin = load(&handmade::templater("", "(loop br 0)"), limits).unwrap();
+    let spin = || {
+        assert_eq!(problem(plugin.describe()), Exceeded(Limit::Time(SHORT / 2)));
+        let mut used = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: the pointer is to a live `timespec`.
+        unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut used) };
+        assert!(Duration::new(used.tv_sec as u64, used.tv_nsec as u32) >= SHORT / 2);
+    };
+    let threads = 4 * std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(spin))));
+}
+
+#[test]
+fn a_plugin_that_sleeps_for_ever_runs_out_of_time_too() {
+    let imports = r#"
+        (import "wasi:clocks/monotonic-clock@0.2.0" "subscribe-duration"
+            (func $timer (param i64) (result i32)))
+        (import "wasi:io/poll@0.2.0" "[method]pollable.block" (func $wait (param i32)))"#;
+    let body =
+        "(local.set $i (call $timer (i64.const -1))) (loop (call $wait (local.get $i)) br 0)";
+    let mut limits = small();
+    limits.rule_time = SHORT;
+    let plugin = load(&handmade::templater(imports, body), limits).unwrap();
+    assert_eq!(problem(plugin.describe()), Exceeded(Limit::Time(SHORT)));
+}
+
+#[test]
+fn plugins_run_in_a_small_address_space_and_are_not_blamed_for_its_end() {
+    if std::env::var_os("UNDER_ULIMIT").is_none() {
+        let name = std::thread::current().name().unwrap().to_owned();
+        let mut again = std::process::Command::new("sh");
+        again.args([
+            "-c",
+            r#"ulimit -v 3000000; UNDER_ULIMIT=1 RAYON_NUM_THREADS=2 exec "$0" --exact "$1""#,
+        ]);
+        let run = again
+            .arg(std::env::current_exe().unwrap())
+            .arg(name)
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&run.stdout);
+        return assert!(said.contains("1 passed"), "{run:?}");
+    }
+    let mut limits = small();
+    limits.memory_bytes = 4096 * MIB;
+    let grow = |mebibytes: usize| {
+        let body = format!(
+            "(drop (memory.grow (i32.const {}))) (i32.store (i32.const {}) (i32.const 1))",
+            mebibytes * 16,
+            mebibytes * MIB
+        );
+        load(&handmade::templater("", &body), limits)?.describe()
+    };
+    grow(400).unwrap();
+    assert_eq!(problem(grow(3500)), Problem::NoMemory);
+}
+
+#[test]
 fn a_rule_that_broke_a_limit_still_judges_the_next_object() {
     let rule = load(belay_test_plugins::rule(), small()).unwrap();
     let eaten = told(&rule, "memory");
