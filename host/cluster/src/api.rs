@@ -4,7 +4,6 @@ use belay_manifest::{Object, ObjectId};
 use futures::{Stream, StreamExt, TryStreamExt};
 use http::Method;
 use http_body_util::BodyExt;
-use kube::client::Body;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
@@ -12,9 +11,12 @@ use tokio_util::io::StreamReader;
 
 use crate::client::Request;
 use crate::error::found;
+use crate::transport::Body;
 use crate::{Cluster, Error, MANAGER, Refusal, Resource, Scope};
 
 const PAGE: &str = "1000";
+const NO_LIMIT: &str = "0";
+const MOST_CONFLICTS: u32 = 5;
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -114,10 +116,23 @@ impl Cluster {
     }
 
     async fn pages(&self, scope: &Scope, accept: &'static str) -> Result<Listing, Error> {
+        match self.pages_of(scope, accept, PAGE).await {
+            // The version of the first page has been compacted away. One page cannot expire.
+            Err(error) if error.has_code(410) => self.pages_of(scope, accept, NO_LIMIT).await,
+            other => other,
+        }
+    }
+
+    async fn pages_of(
+        &self,
+        scope: &Scope,
+        accept: &'static str,
+        limit: &str,
+    ) -> Result<Listing, Error> {
         let (mut objects, mut token) = (Vec::new(), String::new());
         let mut taken = belay_budget::Taken::nothing();
         loop {
-            let page = self.page(scope, accept, PAGE, &mut token).await?;
+            let page = self.page(scope, accept, limit, &mut token).await?;
             let bytes = page
                 .objects
                 .iter()
@@ -171,7 +186,36 @@ impl Cluster {
             scope.action("patch", object.name()),
             mode,
         );
-        self.json(request).await
+        match self.json(request).await {
+            Err(error) if error.refusal().is_some_and(Refusal::is_version_on_create) => {
+                Box::pin(self.create_as_applied(scope, object, mode)).await
+            }
+            other => other,
+        }
+    }
+
+    /// An apply without its version could overwrite an object that has just appeared, and a create cannot.
+    async fn create_as_applied(
+        &self,
+        scope: &Scope,
+        object: &Object,
+        mode: Mode,
+    ) -> Result<Object, Error> {
+        let mut object = object.clone();
+        object.remove(&["metadata", "resourceVersion"]);
+        let mut live = self.create(scope, &object, mode).await?;
+        let mut conflicts = 0;
+        while let Some(patch) = as_applied(&live).filter(|_| mode == Mode::Write) {
+            match self.merge_patch(scope, live.name(), &patch).await {
+                Err(error) if error.has_code(409) && conflicts < MOST_CONFLICTS => {
+                    conflicts += 1;
+                    let now = self.get(scope, live.name()).await?;
+                    live = now.filter(|it| it.uid() == live.uid()).ok_or(error)?;
+                }
+                other => return other,
+            }
+        }
+        Ok(live)
     }
 
     pub async fn create(
@@ -307,6 +351,16 @@ impl Cluster {
             .await?;
         Ok(lines(body).map_ok(|line| String::from_utf8_lossy(&line).trim_end_matches('\r').into()))
     }
+}
+
+/// The patch after which the fields of our create count as applied, so that a later apply can remove them.
+fn as_applied(live: &Object) -> Option<Value> {
+    let mut entries = live.items(&["metadata", "managedFields"]).to_vec();
+    let ours = entries.iter_mut().find(|it| it["manager"] == MANAGER)?;
+    ours["operation"] = "Apply".into();
+    Some(
+        json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}}),
+    )
 }
 
 pub(crate) fn lines(

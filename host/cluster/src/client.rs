@@ -6,19 +6,19 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, StatusCode, header};
-use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
+use http_body_util::{BodyExt, Full, Limited};
 use serde::de::DeserializeOwned;
 use tower::BoxError;
 
-use crate::causes::with_causes;
+use crate::connector::{Permit, explain};
 use crate::discovery::Known;
+use crate::kubeconfig::Config;
+use crate::login::{Credential, Login};
 use crate::pace::Pace;
 use crate::records::Fence;
-use crate::transport::Permit;
-use crate::{Access, Bearer, Error, Refusal, retry, transport};
+use crate::transport::{Body, Transport};
+use crate::{Access, Bearer, Error, Refusal, retry};
 
-const USER_AGENT: &str = concat!("belay/", env!("CARGO_PKG_VERSION"));
 /// The server gives up on a request after 60 s.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(65);
 const MAX_ANSWER_BYTES: usize = 1 << 30;
@@ -33,7 +33,8 @@ pub struct Cluster {
 }
 
 struct Shared {
-    client: kube::Client,
+    transport: Arc<Transport>,
+    login: Arc<Login>,
     context: String,
     server: String,
     namespace: String,
@@ -82,28 +83,22 @@ impl Request {
 impl Cluster {
     /// Makes no request yet.
     pub async fn connect(access: &Access) -> Result<Self, Error> {
-        let (config, context) = access.load().await?;
-        Ok(Self::open(config, context, None)?.paced(access.rate))
+        Ok(Self::open(access.load()?, None).await?.paced(access.rate))
     }
 
-    pub(crate) fn open(
-        config: kube::Config,
-        context: String,
-        permit: Option<Permit>,
-    ) -> Result<Self, Error> {
-        let url = config.cluster_url.to_string();
-        // A URL may carry a password.
-        let server = match (url.split_once("://"), url.rsplit_once('@')) {
-            (Some((scheme, _)), Some((_, host))) => format!("{scheme}://{host}"),
-            _ => url,
-        };
-        let namespace = Some(config.default_namespace.clone()).filter(|name| !name.is_empty());
+    pub(crate) async fn open(config: Config, permit: Option<Permit>) -> Result<Self, Error> {
+        let server = config.server_name();
+        let unusable = |problem| Error::Kubeconfig(format!("for {server}, {problem}"));
+        let transport = Transport::new(&config, permit).map_err(unusable)?;
+        let login = Arc::new(Login::new(&config).map_err(unusable)?);
+        // A plugin asks its questions now, before a run has the terminal.
+        login.credential(None).await?;
         let shared = Shared {
-            server: server.trim_end_matches('/').into(),
-            namespace: namespace.unwrap_or_else(|| "default".into()),
-            client: transport::client(config, permit)
-                .map_err(|error| Error::Kubeconfig(with_causes(&*error)))?,
-            context,
+            transport: Arc::new(transport),
+            login,
+            server,
+            namespace: config.namespace,
+            context: config.context,
             history: Mutex::default(),
             known: Arc::default(),
             bearer: None,
@@ -128,7 +123,8 @@ impl Cluster {
 
     pub(crate) fn derive(&self, namespace: &str, bearer: Option<Arc<dyn Bearer>>) -> Self {
         let shared = Shared {
-            client: self.shared.client.clone(),
+            transport: self.shared.transport.clone(),
+            login: self.shared.login.clone(),
             context: self.shared.context.clone(),
             server: self.shared.server.clone(),
             namespace: namespace.into(),
@@ -148,14 +144,16 @@ impl Cluster {
 
     /// Gets the token that the next request would need, if it needs one.
     pub async fn authenticate(&self) -> Result<(), Error> {
-        self.token(None).await.map(drop)
+        self.credential(None).await.map(drop)
     }
 
-    async fn token(&self, refused: Option<&str>) -> Result<Option<String>, Error> {
-        match &self.shared.bearer {
-            Some(bearer) => bearer.token(refused).await.map(Some),
-            None => Ok(None),
-        }
+    /// Another than the one that the server has `refused`, if another can be had.
+    async fn credential(&self, refused: Option<&Credential>) -> Result<Credential, Error> {
+        let Some(bearer) = &self.shared.bearer else {
+            return self.shared.login.credential(refused).await;
+        };
+        let token = bearer.token(refused.and_then(Credential::token)).await?;
+        Credential::bearer(&token).map_err(Error::Kubeconfig)
     }
 
     pub fn context(&self) -> &str {
@@ -175,7 +173,8 @@ impl Cluster {
         let mut history = self.history();
         let taken = history.warnings_taken;
         history.warnings_taken = history.warnings.len();
-        history.warnings.iter().skip(taken).cloned().collect()
+        let of_server = history.warnings.iter().skip(taken).cloned();
+        of_server.chain(self.shared.login.take_warning()).collect()
     }
 
     /// The same cluster, but each attempt at a write first checks that the lock is still held.
@@ -204,7 +203,7 @@ impl Cluster {
     pub(crate) async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
         // Boxed, since every future that makes a request would otherwise have room for all of this.
         let body = Box::pin(self.retrying(&request, true, read)).await?;
-        parse(&body, request)
+        self.parse(&body, request)
     }
 
     /// The answer and its ETag, unless it is still the one of `request.etag`.
@@ -218,7 +217,7 @@ impl Cluster {
         };
         match Box::pin(self.retrying(&request, true, finish)).await? {
             (StatusCode::NOT_MODIFIED, ..) => Ok(None),
-            (_, etag, body) => Ok(Some((parse(&body, request)?, etag))),
+            (_, etag, body) => Ok(Some((self.parse(&body, request)?, etag))),
         }
     }
 
@@ -241,56 +240,43 @@ impl Cluster {
         let (started, mut count) = (Instant::now(), 0);
         let mut refused = None;
         loop {
-            let token = self.token(refused.as_deref()).await?;
-            if let Some(pace) = &self.pace {
-                tokio::time::sleep(pace.delay(Instant::now())).await;
-            }
-            if let Some(fence) = self.fence.as_ref().filter(|_| request.writes) {
-                fence.pass().await?;
-            }
             let mut retry_after = None;
-            let attempt = async {
-                let response = self.send(request, gzip, token.as_deref()).await?;
-                let is_same =
-                    request.etag.is_some() && response.status() == StatusCode::NOT_MODIFIED;
-                if response.status().is_success() || is_same {
-                    return finish(response).await.map(Ok);
+            let error = match self.credential(refused.as_ref()).await {
+                Err(error @ Error::Login { .. }) => error,
+                Err(error) => return Err(error),
+                Ok(credential) => {
+                    self.wait_to_send(request).await?;
+                    let attempt = async {
+                        let response = self.send(request, gzip, &credential).await?;
+                        let is_same =
+                            request.etag.is_some() && response.status() == StatusCode::NOT_MODIFIED;
+                        if response.status().is_success() || is_same {
+                            return finish(response).await.map(Ok);
+                        }
+                        let asked = response.headers().get(header::RETRY_AFTER);
+                        retry_after = asked
+                            .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+                            .map(Duration::from_secs);
+                        self.refusal(request, response).await.map(Err)
+                    };
+                    let attempt = tokio::time::timeout(ATTEMPT_TIMEOUT, attempt).await;
+                    let error = match attempt.unwrap_or_else(|late| Err(late.into())) {
+                        Ok(Ok(answer)) => return Ok(answer),
+                        Ok(Err(error)) => error,
+                        Err(cause) => self.unanswered(request, &*cause),
+                    };
+                    // It may have been revoked, or have died with an account that was made anew.
+                    let is_renewable =
+                        self.shared.bearer.is_some() || self.shared.login.is_renewable();
+                    if error.has_code(401) && refused.is_none() && is_renewable {
+                        refused = Some(credential);
+                        continue;
+                    }
+                    // An outage can outlast the next credential too.
+                    refused = None;
+                    error
                 }
-                let asked = response.headers().get(header::RETRY_AFTER);
-                retry_after = asked
-                    .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
-                    .map(Duration::from_secs);
-                // The server marks its own answers, the plain 404 for an unknown group among them.
-                let is_servers = response.headers().contains_key(AUDIT_ID);
-                let code = response.status().as_u16();
-                let refusal = Refusal::parse(code, &read(response).await?);
-                let action = request.action.clone();
-                Ok(Err(
-                    match code == 404 && !refusal.is_status && !is_servers {
-                        true => Error::Answer {
-                            action,
-                            cause: refusal.message,
-                        },
-                        false => Error::Refused { action, refusal },
-                    },
-                ))
             };
-            let error = match tokio::time::timeout(ATTEMPT_TIMEOUT, attempt)
-                .await
-                .unwrap_or_else(|late| Err(late.into()))
-            {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) => error,
-                Err(cause) => match cause.downcast_ref() {
-                    Some(refusal) => Error::memory(&request.action, *refusal),
-                    None => self.unreachable(request, &*cause),
-                },
-            };
-            // A token dies with its account, which may have been made anew since.
-            if error.has_code(401) && refused.is_none() && token.is_some() {
-                refused = token;
-                continue;
-            }
             count += 1;
             let attempts = {
                 let history = self.history();
@@ -312,15 +298,52 @@ impl Cluster {
         self.history().is_out = true;
     }
 
-    fn unreachable(&self, request: &Request, cause: &(dyn std::error::Error + 'static)) -> Error {
+    async fn wait_to_send(&self, request: &Request) -> Result<(), Error> {
+        if let Some(pace) = &self.pace {
+            tokio::time::sleep(pace.delay(Instant::now())).await;
+        }
+        match self.fence.as_ref().filter(|_| request.writes) {
+            Some(fence) => fence.pass().await,
+            None => Ok(()),
+        }
+    }
+
+    async fn refusal(
+        &self,
+        request: &Request,
+        response: Response<Body>,
+    ) -> Result<Error, BoxError> {
+        // The server marks its own answers, the plain 404 for an unknown group among them.
+        let is_servers = response.headers().contains_key(AUDIT_ID);
+        let code = response.status().as_u16();
+        let mut refusal = Refusal::parse(code, &read(response).await?);
+        let (server, action) = (self.server().into(), request.action.clone());
+        let is_page = !refusal.is_status && !is_servers;
+        if is_page && matches!(code, 300..=399 | 404) {
+            let cause = refusal.message;
+            return Ok(Error::Answer {
+                server,
+                action,
+                cause,
+            });
+        }
+        if is_page || code == 401 {
+            refusal.message += &format!(" (from {server})");
+        }
+        Ok(Error::Refused { action, refusal })
+    }
+
+    fn unanswered(&self, request: &Request, cause: &(dyn std::error::Error + 'static)) -> Error {
+        if let Some(refusal) = cause.downcast_ref() {
+            return Error::memory(&request.action, *refusal);
+        }
         self.note_outage();
-        let cause = with_causes(cause)
-            .replace("ServiceError: ", "")
-            .replace("client error (Connect): ", "");
+        let (cause, obstacle) = explain(cause);
         Error::Unreachable {
             server: self.server().into(),
             action: request.action.clone(),
             cause,
+            obstacle,
         }
     }
 
@@ -328,31 +351,25 @@ impl Cluster {
         &self,
         request: &Request,
         gzip: bool,
-        token: Option<&str>,
+        credential: &Credential,
     ) -> Result<Response<Body>, BoxError> {
-        let mut http = http::Request::builder()
+        let transport = &self.shared.transport;
+        let mut http = (transport.request(&request.path))
             .method(request.method.clone())
-            .uri(&request.path)
-            .header(header::USER_AGENT, USER_AGENT)
             .header(header::ACCEPT, request.accept);
-        if gzip {
+        if gzip && transport.may_compress {
             http = http.header(header::ACCEPT_ENCODING, "gzip");
         }
         if let Some(etag) = &request.etag {
             http = http.header(header::IF_NONE_MATCH, etag);
         }
-        if let Some(token) = token {
-            let mut value = HeaderValue::try_from(format!("Bearer {token}"))?;
-            value.set_sensitive(true);
-            http = http.header(header::AUTHORIZATION, value);
-        }
         let http = match &request.body {
             Some((kind, body)) => http
                 .header(header::CONTENT_TYPE, *kind)
                 .body(body.clone().into()),
-            None => http.body(Body::empty()),
+            None => http.body(Full::default()),
         };
-        let response = self.shared.client.send(http?).await?;
+        let response = transport.send(http?, credential).await?;
 
         let mut history = self.history();
         history.has_answered = true;
@@ -369,16 +386,17 @@ impl Cluster {
         }
         Ok(response)
     }
-}
 
-fn parse<T: DeserializeOwned>(body: &[u8], request: Request) -> Result<T, Error> {
-    let taken = belay_budget::take(belay_budget::json_bytes(body));
-    let _taken = taken.map_err(|refusal| Error::memory(&request.action, refusal))?;
-    // Only the kind of fault: serde's message may quote a value.
-    serde_json::from_slice(body).map_err(|error| Error::Answer {
-        action: request.action,
-        cause: format!("{:?} error in its JSON", error.classify()),
-    })
+    fn parse<T: DeserializeOwned>(&self, body: &[u8], request: Request) -> Result<T, Error> {
+        let taken = belay_budget::take(belay_budget::json_bytes(body));
+        let _taken = taken.map_err(|refusal| Error::memory(&request.action, refusal))?;
+        // Only the kind of fault: serde's message may quote a value.
+        serde_json::from_slice(body).map_err(|error| Error::Answer {
+            server: self.server().into(),
+            action: request.action,
+            cause: format!("{:?} error in its JSON", error.classify()),
+        })
+    }
 }
 
 async fn read(response: Response<Body>) -> Result<Bytes, BoxError> {

@@ -24,9 +24,9 @@ pub struct Anonymous(Cluster);
 impl Anonymous {
     /// To the server that `access` leads to.
     pub async fn connect(access: &Access) -> Result<Self, Error> {
-        let (mut config, context) = access.load().await?;
-        config.auth_info = Default::default();
-        Cluster::open(config, context, None).map(Self)
+        let mut config = access.load()?;
+        config.user = Default::default();
+        Cluster::open(config, None).await.map(Self)
     }
 
     pub fn acting_as(&self, default_namespace: &str, bearer: Arc<dyn Bearer>) -> Cluster {

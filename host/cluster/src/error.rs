@@ -13,11 +13,24 @@ pub enum Error {
         server: String,
         action: String,
         cause: String,
+        obstacle: Obstacle,
+    },
+    #[error("cannot log in to the cluster at {server}: {problem}")]
+    Login {
+        server: String,
+        problem: String,
+        hint: &'static str,
     },
     #[error("cannot {action}: {}", refusal.message)]
     Refused { action: String, refusal: Refusal },
-    #[error("cannot {action}: the answer is not a Kubernetes API server's: {cause}")]
-    Answer { action: String, cause: String },
+    #[error(
+        "cannot {action}: the answer is not a Kubernetes API server's: {cause} (from {server})"
+    )]
+    Answer {
+        server: String,
+        action: String,
+        cause: String,
+    },
     #[error("cannot {action}: {refusal}")]
     Memory {
         action: String,
@@ -31,6 +44,14 @@ pub enum Error {
     Record { name: String, problem: String },
     #[error("{0}")]
     Name(String),
+}
+
+/// What stands between Belay and a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Network,
+    Proxy,
+    ServerCertificate,
 }
 
 /// An answer of the API server that is not a success.
@@ -77,6 +98,11 @@ impl Refusal {
         self.message.contains("failed to create typed patch object")
             || (self.message.contains("failed to convert new object")
                 && !self.is_unreachable_webhook())
+    }
+
+    /// An aggregated API has passed an apply's version on to a create, which takes none.
+    pub(crate) fn is_version_on_create(&self) -> bool {
+        (self.message).contains("resourceVersion should not be set on objects to be created")
     }
 
     /// The object does not exist, as opposed to its kind not being served at this moment.
@@ -138,6 +164,25 @@ impl Error {
 
     pub fn hint(&self) -> Option<&'static str> {
         match self {
+            Self::Login { hint, .. } => Some(hint),
+            Self::Unreachable {
+                obstacle: Obstacle::Proxy,
+                ..
+            } => Some(
+                "check the kubeconfig's `proxy-url` or $HTTPS_PROXY, or list the server in $NO_PROXY",
+            ),
+            Self::Unreachable {
+                obstacle: Obstacle::ServerCertificate,
+                ..
+            } => Some(
+                "get the kubeconfig anew, or correct its `certificate-authority` or `tls-server-name`",
+            ),
+            Self::Answer { .. } => {
+                Some("check the kubeconfig's `server`, and any proxy on the way")
+            }
+            Self::Refused { refusal, .. } if refusal.code == 400 && !refusal.is_status => {
+                Some("check the kubeconfig's `server`: without https:// it is plain HTTP")
+            }
             Self::Kubeconfig(_) | Self::Unreachable { .. } => {
                 Some("choose a cluster with --kubeconfig and --context, or $KUBECONFIG")
             }

@@ -53,6 +53,8 @@ impl Follower {
                     Ok(version) => from = version,
                     // The kind itself is gone, or not there yet.
                     Err(error) if error.has_code(404) => emit(News::Listed(HashSet::new())),
+                    // The first page's version has been compacted away, so the list starts again.
+                    Err(error) if error.has_code(410) => {}
                     Err(error) => emit(News::Unreadable(error)),
                 }
             }

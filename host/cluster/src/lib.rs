@@ -2,19 +2,21 @@
 //! discovery, watches, and an app's lock and records.
 
 mod api;
-mod causes;
 mod client;
+mod connector;
 mod delegation;
 mod discovery;
 mod error;
 mod feed;
 mod follower;
 mod kubeconfig;
-mod lanes;
+mod login;
 mod pace;
+mod pool;
 pub mod records;
 mod retry;
 mod scope;
+mod tls;
 mod transport;
 mod untrusted;
 
@@ -22,7 +24,7 @@ pub use api::{Listing, LogRequest, Mode, Preconditions, Since};
 pub use client::Cluster;
 pub use delegation::{Anonymous, Bearer};
 pub use discovery::{Discovery, Resource};
-pub use error::{Error, Refusal};
+pub use error::{Error, Obstacle, Refusal};
 pub use feed::{Change, Feed};
 pub use follower::{Detail, Follower, News};
 pub use kubeconfig::Access;

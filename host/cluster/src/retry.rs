@@ -28,8 +28,11 @@ pub fn pause(error: &Error, attempts: &Attempts) -> Option<Duration> {
     let patience = match error {
         Error::Unreachable { .. } if attempts.has_answered => OUTAGE,
         Error::Unreachable { .. } if attempts.count < FIRST_CONTACT_TRIES => FIRST_CONTACT,
+        // What has given credentials before may only have lost its own network for a moment.
+        Error::Login { .. } if attempts.has_answered => SERVER_ERROR,
         Error::Refused { refusal, .. } => match refusal.code {
             _ if refusal.is_malformed_object() || refusal.is_unreachable_webhook() => return None,
+            _ if refusal.is_version_on_create() => return None,
             _ if refusal.message.contains("denied the request") => return None,
             429 | 502..=504 => OUTAGE,
             // The request may have spent all of the outage waiting already.
@@ -66,6 +69,12 @@ mod tests {
             server: String::new(),
             action: String::new(),
             cause: String::new(),
+            obstacle: crate::Obstacle::Network,
+        };
+        let no_login = || Error::Login {
+            server: String::new(),
+            problem: String::new(),
+            hint: "",
         };
         let rights = "pods is forbidden: User \"a\" cannot list resource";
         let cases = [
@@ -137,6 +146,15 @@ mod tests {
                 true,
             ),
             ("broken for long", refused(500, ""), 60, true, None, false),
+            ("no login from the start", no_login(), 0, false, None, false),
+            (
+                "a login that is not renewed",
+                no_login(),
+                1,
+                true,
+                None,
+                true,
+            ),
             ("restarting", down(), 30, true, Some(0), true),
             ("dropped at first contact", down(), 1, false, Some(0), true),
             ("never reached", down(), 10, false, Some(0), false),

@@ -4,11 +4,13 @@
 //! fields that do neither, and any other field of the chosen context is refused.
 
 use belay_manifest::items;
+use belay_proxy::Proxies;
 use serde_json::{Map, Value, json};
 
-use crate::kubeconfig::document;
-use crate::transport::Permit;
-use crate::{Access, Cluster, Error};
+use crate::connector::Permit;
+use crate::kubeconfig::Config;
+use crate::kubeconfig::file::{Kubeconfig, document};
+use crate::{Cluster, Error};
 
 const OF_CLUSTER: &[&str] = &["server", "tls-server-name", "certificate-authority-data"];
 const OF_USER: &[&str] = &["token", "client-certificate-data", "client-key-data"];
@@ -21,17 +23,17 @@ impl Cluster {
         context: Option<&str>,
         permit: Permit,
     ) -> Result<Self, Error> {
-        let given = document("kubeconfig", kubeconfig)?.unwrap_or_default();
-        let harmless = harmless(&given, context).map_err(Error::Kubeconfig)?;
-        let access = Access {
-            inline: Some(harmless.to_string()),
-            ..Access::default()
-        };
-        let (mut config, context) = access.load().await?;
-        // One from the environment would resolve the name itself, out of `permit`'s sight.
-        config.proxy_url = None;
-        Self::open(config, context, Some(permit))
+        let config = config(kubeconfig, context).map_err(Error::Kubeconfig)?;
+        Self::open(config, Some(permit)).await
     }
+}
+
+/// Takes nothing from this machine. Its proxy would resolve a name out of the permit's sight.
+fn config(kubeconfig: &[u8], context: Option<&str>) -> Result<Config, String> {
+    let harmless = harmless(&document("kubeconfig", kubeconfig)?, context)?;
+    let harmless = Kubeconfig::parse("kubeconfig", harmless.to_string().as_bytes())?;
+    let context = harmless.current_context.clone();
+    Config::of(harmless, context, "", Proxies::default())
 }
 
 fn harmless(given: &Value, context: Option<&str>) -> Result<Value, String> {
@@ -71,12 +73,12 @@ fn harmless(given: &Value, context: Option<&str>) -> Result<Value, String> {
     if !(cluster["server"].as_str()).is_some_and(|url| url.starts_with("https://")) {
         return Err("its server must be an https:// URL".into());
     }
-    let context = json!({"cluster": "it", "user": "it", "namespace": context["namespace"]});
+    let context = json!({"cluster": context["cluster"], "user": context["user"], "namespace": context["namespace"]});
     Ok(json!({
         "current-context": name,
         "contexts": [{"name": name, "context": context}],
-        "clusters": [{"name": "it", "cluster": cluster}],
-        "users": [{"name": "it", "user": user}],
+        "clusters": [{"name": context["cluster"], "cluster": cluster}],
+        "users": [{"name": context["user"], "user": user}],
     }))
 }
 

@@ -5,8 +5,10 @@ use std::net::ToSocketAddrs;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+pub use belay_proxy::Proxies;
+use belay_proxy::{InvalidProxy, Proxy};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Url, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Url, redirect};
 
 use crate::AddressPolicy;
 use crate::ErrorKind::Setting;
@@ -29,16 +31,11 @@ pub struct Network {
     /// Each is `HOST` or `HOST:PORT`, whose certificate is not checked.
     pub unverified_hosts: Vec<String>,
     /// Making one reads the system's authorities, which costs more than most requests.
-    clients: Arc<Mutex<HashMap<Tls, Client>>>,
+    clients: Arc<Mutex<Clients>>,
 }
 
-/// As the variables `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. Empty is none.
-#[derive(Clone, Default)]
-pub struct Proxies {
-    pub http: String,
-    pub https: String,
-    pub except: String,
-}
+/// A client is made for one way of reaching servers.
+type Clients = HashMap<(Tls, Option<Proxy>), Client>;
 
 /// What one server needs beyond the [`Network`].
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -60,6 +57,7 @@ impl Network {
 
     /// Whether the settings can be used.
     pub fn check(&self) -> Result<(), Failure> {
+        self.proxies().all().try_for_each(|it| it.map(drop))?;
         self.builder().map(drop)
     }
 
@@ -69,11 +67,16 @@ impl Network {
         let with_port = format!("{host}:{}", server.port().unwrap_or(443));
         let is_listed = |it: &String| it == host || *it == with_port;
         tls.skip_verification |= self.unverified_hosts.iter().any(is_listed);
+        let key = (tls, self.proxies().choose(server)?);
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = clients.get(&tls) {
+        if let Some(known) = clients.get(&key) {
             return Ok(known.clone());
         }
+        let (tls, proxy) = &key;
         let mut builder = (self.builder()?).tls_danger_accept_invalid_certs(tls.skip_verification);
+        if let Some(proxy) = proxy {
+            builder = builder.proxy(reqwest::Proxy::all(proxy.url().clone())?);
+        }
         if let Some(pem) = &tls.authorities {
             builder = builder.tls_certs_merge(certificates(pem)?);
         }
@@ -81,7 +84,7 @@ impl Network {
             builder = builder.identity(reqwest::Identity::from_pem(pem)?);
         }
         let client = builder.build()?;
-        clients.insert(tls, client.clone());
+        clients.insert(key, client.clone());
         Ok(client)
     }
 
@@ -92,7 +95,7 @@ impl Network {
             return Ok(());
         };
         policy.check_literal(host)?;
-        if url.domain().is_none() || self.proxies().urls().next().is_none() {
+        if url.domain().is_none() || self.proxies().all().next().is_none() {
             return Ok(());
         }
         // The proxy may choose any of the addresses. A name that only it knows is left to it.
@@ -101,30 +104,24 @@ impl Network {
     }
 
     fn proxies(&self) -> Proxies {
-        let variable = |name: &str| {
-            let spellings = [name.to_uppercase(), name.into()].into_iter();
-            spellings
-                .filter_map(|it| std::env::var(it).ok())
-                .find(|it| !it.is_empty())
-        };
-        let proxy = |name| {
-            variable(name)
-                .or_else(|| variable("all_proxy"))
-                .unwrap_or_default()
-        };
-        self.proxies.clone().unwrap_or_else(|| Proxies {
-            http: proxy("http_proxy"),
-            https: proxy("https_proxy"),
-            except: variable("no_proxy").unwrap_or_default(),
-        })
+        self.proxies
+            .clone()
+            .unwrap_or_else(Proxies::from_environment)
+    }
+
+    /// Has a failure to reach `server` name the proxy that was in the way, if one was.
+    pub(crate) fn blame(&self, server: &Url, error: reqwest::Error) -> Failure {
+        let proxy = self.proxies().choose(server).ok().flatten();
+        let (proxy, failure) = (proxy.filter(|_| error.is_connect()), Failure::from(error));
+        match proxy {
+            Some(proxy) => failure.reworded(|it| format!("through the proxy {proxy}: {it}")),
+            None => failure,
+        }
     }
 
     fn builder(&self) -> Result<ClientBuilder, Failure> {
         // This fails only if a provider is installed already.
-        #[expect(
-            deprecated,
-            reason = "kube uses ring too; the other provider needs CMake to build"
-        )]
+        #[expect(deprecated, reason = "the other provider needs CMake to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = Client::builder()
             .user_agent(concat!("belay/", env!("CARGO_PKG_VERSION")))
@@ -133,49 +130,23 @@ impl Network {
             .read_timeout(SILENCE_TIMEOUT)
             .timeout(TIMEOUT)
             .no_proxy();
-        let proxies = self.proxies();
-        // A proxy's loopback is not ours.
-        let except = NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{}", proxies.except));
-        for (url, is_https) in [(&proxies.http, false), (&proxies.https, true)] {
-            if !url.is_empty() {
-                let proxy = if is_https {
-                    Proxy::https(url)
-                } else {
-                    Proxy::http(url)
-                };
-                let proxy = proxy.map_err(|it| {
-                    Failure::from(it).reworded(|it| format!("a proxy's URL is unusable: {it}"))
-                })?;
-                builder = builder.proxy(proxy.no_proxy(except.clone()));
-            }
-        }
         if !self.authorities.trim().is_empty() {
             builder = builder.tls_certs_merge(certificates(self.authorities.as_bytes())?);
         }
         if let Some(policy) = self.policy.clone() {
-            let proxies = proxies.urls().filter_map(host_of).collect();
+            let host = |proxy: Proxy| proxy.url().host_str().map(str::to_lowercase);
+            let proxies = self.proxies().all().flatten().filter_map(host).collect();
             builder = builder.dns_resolver(Arc::new(Guard { policy, proxies }));
         }
         Ok(builder)
     }
 }
 
-impl Proxies {
-    fn urls(&self) -> impl Iterator<Item = &str> {
-        [self.http.as_str(), &self.https]
-            .into_iter()
-            .filter(|it| !it.is_empty())
+impl From<InvalidProxy> for Failure {
+    fn from(error: InvalidProxy) -> Self {
+        (Setting.because(error))
+            .advising("correct the proxy's URL, and percent-encode its password")
     }
-}
-
-fn host_of(proxy: &str) -> Option<String> {
-    let server = proxy.split_once("://").map_or(proxy, |(_, rest)| rest);
-    Some(
-        Url::parse(&format!("http://{server}"))
-            .ok()?
-            .host_str()?
-            .into(),
-    )
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, Failure> {

@@ -58,7 +58,9 @@ impl Route {
             let client = self
                 .network
                 .client(request.url(), self.tls_for(request.url()))?;
-            let response = client.execute(request).await?;
+            let url = request.url().clone();
+            let response = client.execute(request).await;
+            let response = response.map_err(|error| self.network.blame(&url, error))?;
             let Some((copy, to)) = copy.zip(destination(&response)) else {
                 return Ok(Answer {
                     response,

@@ -235,7 +235,7 @@ fn a_malformed_proxy_is_named_without_its_password() {
     let config = json!({
         "current-context": "it",
         "contexts": [{"name": "it", "context": {"cluster": "it"}}],
-        "clusters": [{"name": "it", "cluster": {"server": "https://127.0.0.1:1"}}],
+        "clusters": [{"name": "it", "cluster": {"server": "https://0.0.0.0:1"}}],
     });
     test.write("config", config.to_string());
     for proxy in [
@@ -246,7 +246,7 @@ fn a_malformed_proxy_is_named_without_its_password() {
         let cluster = diff(&test).arg("--kubeconfig=config");
         let run = cluster.env("HTTPS_PROXY", proxy).run().fails();
         run.stderr_has("proxy").never_says("hunter2");
-        let source = test.belay(&["render", "-f", "https://127.0.0.1:1/a.yaml"]);
+        let source = test.belay(&["render", "-f", "https://0.0.0.0:1/a.yaml"]);
         let run = source.env("HTTPS_PROXY", proxy).run();
         run.fails().never_says("hunter2");
     }
