@@ -8,16 +8,18 @@ use anyhow::{Result, ensure};
 use belay_cluster::records::{App, LockOptions, Store};
 use belay_cluster::{Access, Cluster};
 use belay_engine::Events;
-use belay_pipeline::{Deployer, Inputs, Plugins, Remotes, Renderer};
+use belay_pipeline::{Deployer, Plugins};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{Global, Input, Locking};
+use crate::args::{Global, Locking};
 use crate::show::{Attempt, Progress};
 
 pub struct Session {
     global: Global,
+    /// `-n` was given, and not only a variable.
+    pub has_namespace_flag: bool,
     pub json: bool,
     pub yes: bool,
     pub progress: Progress,
@@ -66,6 +68,14 @@ pub fn lock_options(timeout: Duration, take: bool) -> LockOptions {
     LockOptions { who, timeout, take }
 }
 
+pub fn app(name: &str, namespace: &str) -> Result<App> {
+    ensure!(
+        !name.starts_with("label:"),
+        "a label has no inventory, so only `inspect` and `logs` take one; name an app"
+    );
+    Ok(App::new(name, namespace)?)
+}
+
 impl Locking {
     pub fn options(&self) -> LockOptions {
         lock_options(self.lock_timeout, self.take_lock)
@@ -74,6 +84,7 @@ impl Locking {
 
 impl Session {
     pub fn new(mut global: Global) -> Self {
+        let has_namespace_flag = global.namespace.as_ref().is_some_and(|it| !it.is_empty());
         global.namespace = global
             .namespace
             .filter(|name| !name.is_empty())
@@ -90,6 +101,7 @@ impl Session {
             }
         });
         Self {
+            has_namespace_flag,
             json: global.json,
             yes: global.yes,
             global,
@@ -171,6 +183,11 @@ impl Session {
         self.global.namespace.as_deref()
     }
 
+    /// `--app-namespace` alone.
+    pub fn namespace_of_records(&self) -> Option<&str> {
+        self.global.app_namespace.as_deref()
+    }
+
     /// The namespace that the user gave for records, if any.
     pub fn given_app_namespace(&self) -> Option<&str> {
         self.global
@@ -192,58 +209,10 @@ impl Session {
     }
 
     pub async fn store(&self, name: &str) -> Result<Store> {
-        ensure!(
-            !name.starts_with("label:"),
-            "a label has no inventory, so only `inspect` and `logs` take one; name an app"
-        );
         Ok(Store {
-            app: App::new(name, self.app_namespace().await?)?,
+            app: app(name, self.app_namespace().await?)?,
             cluster: self.cluster().await?.clone(),
         })
-    }
-
-    pub async fn renderer(&self, input: Input) -> Result<Renderer> {
-        ensure!(
-            !input.files.is_empty() || input.chart.is_some() || input.repo.is_some(),
-            "no input is given; name a file, a directory, a URL or - with -f"
-        );
-        // kapp takes a list.
-        let is_one = |argument: &str| argument.contains("://") || Path::new(argument).exists();
-        let files = input
-            .files
-            .iter()
-            .flat_map(|argument| argument.split(move |c| c == ',' && !is_one(argument)))
-            .map(Into::into)
-            .collect();
-        let from_environment = || {
-            input
-                .username
-                .as_ref()
-                .and(std::env::var("BELAY_PASSWORD").ok())
-        };
-        let inputs = Inputs {
-            files,
-            remotes: Remotes {
-                password: input.password.or_else(from_environment),
-                chart: input.chart,
-                repository: input.repo,
-                version: input.version,
-                username: input.username,
-                authorities: input.ca_file,
-                plain_http: input.plain_http,
-            },
-            templaters: input.templaters,
-            grants: input.grants,
-            values: input.values,
-            set: input.set,
-            set_string: input.set_string,
-            set_json: input.set_json,
-            set_file: input.set_file,
-            options: input.options,
-            secret_inputs: input.secret_inputs,
-            allow_duplicate_keys: input.allow_duplicate_keys,
-        };
-        Renderer::open(&inputs, &self.plugins()?, &self.events).await
     }
 
     pub async fn deployer(&self, name: &str) -> Result<Deployer> {

@@ -103,6 +103,33 @@ impl Source {
         unpack().map_err(|source| Error::Unpack { name, source })
     }
 
+    /// To be put among an app's other files. An archive is unpacked.
+    pub fn into_files(self) -> Result<Files, Error> {
+        let Self { name, content } = self.clone().unpacked()?;
+        match content {
+            Content::Directory(path) => crate::read_directory(&path),
+            Content::Files(files) => Ok(Arc::unwrap_or_clone(files)),
+            Content::Chart(bytes) => match archive::unpack(&bytes) {
+                Ok(files) => Ok(files.without_top_directory()),
+                Err(source) => Err(Error::Unpack { name, source }),
+            },
+            Content::File(_) | Content::Memory(_) => {
+                let mut file = PathBuf::from(Path::new(&name).file_name().unwrap_or_default());
+                if file.extension().is_none() {
+                    file.set_extension("yaml");
+                }
+                let mut files = Files::default();
+                for (_, bytes) in self.read(&mut { MAX_INPUT_BYTES })? {
+                    let inserted = files.insert(&file.to_string_lossy(), bytes);
+                    inserted
+                        .map_err(io::Error::other)
+                        .map_err(unreadable(&name))?;
+                }
+                Ok(files)
+            }
+        }
+    }
+
     pub fn is_directory(&self) -> bool {
         matches!(self.content, Content::Directory(_) | Content::Files(_))
     }

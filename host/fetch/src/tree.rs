@@ -43,6 +43,8 @@ pub struct Tree {
     roots: Vec<PathBuf>,
     /// Served too, for a templater that may read above its inputs.
     boundaries: Vec<PathBuf>,
+    /// The fetched repositories of which a root is a part.
+    repositories: Vec<PathBuf>,
     /// Shadows the disk; `None` hides a file.
     changed: BTreeMap<PathBuf, Option<Node>>,
 }
@@ -86,14 +88,22 @@ impl Tree {
         root.display().to_string()
     }
 
-    /// Also serves what surrounds each root on the user's disk: its repository, or else `fallback`.
+    /// Adds a `directory` of `repository` as a root, and returns its path in the tree.
+    pub fn mount_part(&mut self, repository: &Files, directory: &str) -> String {
+        let whole = self.mount_files(&self.roots.len().to_string(), repository);
+        self.repositories.extend(self.roots.pop());
+        self.roots.push(Path::new(&whole).join(directory));
+        format!("{whole}/{directory}")
+    }
+
+    /// Also serves what surrounds each root: its repository or, on the user's disk, else `fallback`.
     pub fn widen(&mut self, fallback: Option<&Path>) {
         let is_local = |root: &&PathBuf| !root.starts_with(IN_MEMORY);
         let boundaries = self.roots.iter().filter(is_local).filter_map(|root| {
             let repository = root.ancestors().find(|above| above.join(".git").exists());
             repository.or(fallback).map(Path::to_owned)
         });
-        self.boundaries = boundaries.collect();
+        self.boundaries = boundaries.chain(self.repositories.clone()).collect();
     }
 
     /// Replaces or removes a file for later readers. The disk is not touched.

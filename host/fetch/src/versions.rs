@@ -48,17 +48,7 @@ pub fn choose<'a>(wanted: &str, offered: &[&'a str]) -> Result<&'a str, String> 
     (best.map(|(_, text)| *text)).ok_or_else(|| no_match(wanted, &versions))
 }
 
-/// `versions` are in descending order.
-pub fn no_match(wanted: &str, versions: &[(Version, &str)]) -> String {
-    let newest: Vec<_> = versions.iter().take(5).map(|(_, text)| *text).collect();
-    match newest.as_slice() {
-        [] => "it has no versions".into(),
-        _ => format!(
-            "no version matches `{wanted}`; the newest are {}",
-            newest.join(", ")
-        ),
-    }
-}
+pub use belay_spec::no_match;
 
 /// Whether `text` names one version in full.
 pub fn is_exact(text: &str) -> bool {

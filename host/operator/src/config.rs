@@ -1,14 +1,12 @@
-//! The operator's configuration file, and the deploy options that it shares with Belay's App.
+//! The operator's configuration file.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use belay_cluster::records::LockOptions;
-use belay_engine::{ApplyOptions, RunOptions, WaitOptions};
-use belay_manifest::{Object, Reader, decode};
-use belay_pipeline::recipe::{AddressPolicy, AllowedPlugin, Proxies, Settings};
-use belay_pipeline::{Logs, Options, Planning};
+use belay_manifest::{Reader, decode};
+use belay_pipeline::input::{AddressPolicy, AllowedPlugin, Proxies, Settings};
+use belay_spec::{Options, Span};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,7 +22,7 @@ pub struct Config {
     minimum_sync_period: Option<Span>,
     fetch_timeout: Option<Span>,
     /// The defaults of every App.
-    pub(crate) deploy: DeployOptions,
+    deploy: Options,
     plugins: Vec<AllowedPlugin>,
     addresses: AddressPolicy,
     ca_certs: String,
@@ -38,61 +36,6 @@ pub struct Config {
     /// The file as it was read, to be installed.
     #[serde(skip)]
     pub(crate) source: Option<Value>,
-}
-
-/// `spec.deploy` of Belay's App.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct DeployOptions {
-    wait: Option<bool>,
-    wait_timeout: Option<Span>,
-    wait_degraded_timeout: Option<Span>,
-    wait_stable: Option<Span>,
-    wait_unprobed: Option<Span>,
-    apply_timeout: Option<Span>,
-    history_max: Option<u16>,
-    pub rollback_on_failure: Option<bool>,
-    create_namespace: Option<bool>,
-    skip_hooks: Option<bool>,
-    prune_first: Option<bool>,
-    allow_empty: Option<bool>,
-    allow_cascade: Option<bool>,
-    allow_data_loss: Option<bool>,
-    keep_data: Option<bool>,
-    take_ownership: Option<bool>,
-}
-
-/// A duration as Go writes it, such as `1m30s` or `1.5h`.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Span(pub Duration);
-
-impl Span {
-    /// The one in a field of the object's spec, if any.
-    pub fn at(object: &Object, field: &str) -> Result<Option<Self>> {
-        let span = object.at(&["spec", field]).as_str().map(str::parse);
-        span.transpose().with_context(|| format!("spec.{field}"))
-    }
-}
-
-impl std::str::FromStr for Span {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        // Longer is as good as for ever, and could overflow a clock.
-        const DECADE: Duration = Duration::from_hours(10 * 365 * 24);
-        let span = humantime::parse_duration(text).ok();
-        let span = span.with_context(|| format!("`{text}` is not a duration, such as 1m30s"))?;
-        Ok(Self(span.min(DECADE)))
-    }
-}
-
-impl TryFrom<String> for Span {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
 }
 
 /// In bytes.
@@ -189,74 +132,9 @@ impl Config {
         }
     }
 
-    /// The pipeline's options for an App that sets none.
-    pub(crate) fn options(&self) -> Options {
-        let mut options = Options {
-            planning: Planning::default(),
-            lock: LockOptions {
-                who: String::new(),
-                timeout: Duration::from_mins(5),
-                take: false,
-            },
-            run: RunOptions {
-                apply: ApplyOptions {
-                    timeout: Duration::from_mins(5),
-                    concurrency: None,
-                    keep_going: false,
-                },
-                wait: WaitOptions {
-                    enabled: true,
-                    timeout: Duration::from_mins(15),
-                    degraded_timeout: Duration::from_mins(2),
-                    stable: Duration::ZERO,
-                    unprobed: Duration::from_secs(5),
-                    object_timeout: None,
-                    keep_going: false,
-                },
-                who: String::new(),
-                resource: None,
-                restores: None,
-                history_limit: 5,
-            },
-            logs: Logs::Off,
-            await_pods: None,
-        };
-        self.deploy.apply_to(&mut options);
-        options
-    }
-}
-
-impl DeployOptions {
-    pub fn apply_to(&self, options: &mut Options) {
-        fn set<T>(place: &mut T, value: Option<T>) {
-            if let Some(value) = value {
-                *place = value;
-            }
-        }
-        let (run, plan) = (&mut options.run, &mut options.planning.engine);
-        for (place, span) in [
-            (&mut run.wait.timeout, self.wait_timeout),
-            (&mut run.wait.degraded_timeout, self.wait_degraded_timeout),
-            (&mut run.wait.stable, self.wait_stable),
-            (&mut run.wait.unprobed, self.wait_unprobed),
-            (&mut run.apply.timeout, self.apply_timeout),
-        ] {
-            set(place, span.map(|it| it.0));
-        }
-        for (place, switch) in [
-            (&mut run.wait.enabled, self.wait),
-            (&mut plan.create_namespace, self.create_namespace),
-            (&mut plan.skip_hooks, self.skip_hooks),
-            (&mut plan.prune_first, self.prune_first),
-            (&mut plan.allow_empty, self.allow_empty),
-            (&mut plan.allow_cascade, self.allow_cascade),
-            (&mut plan.allow_data_loss, self.allow_data_loss),
-            (&mut plan.keep_data, self.keep_data),
-            (&mut plan.take_ownership, self.take_ownership),
-        ] {
-            set(place, switch);
-        }
-        set(&mut run.history_limit, self.history_max.map(Into::into));
+    /// An App's own options, and the operator's where it sets none.
+    pub(crate) fn options(&self, own: Options) -> Options {
+        (own.over(self.deploy.clone())).over(belay_dialects::resource_defaults())
     }
 }
 

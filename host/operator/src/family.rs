@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use belay_compat::Selector;
+use belay_spec::Selector;
 use serde_json::{Value, json};
 
 use crate::carvel::kapp_controller::KappController;

@@ -1,16 +1,12 @@
 //! The operator's own manifests.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use belay_cluster::Cluster;
 use belay_engine::Events;
 use belay_manifest::{Object, digest, to_yaml};
-use belay_pipeline::recipe::{
-    Content, FetchStep, Inline, Owner, Recipe, Reference, References, Sources,
-};
+use belay_pipeline::input::Sources;
 use belay_pipeline::{Plugins, Wanted};
-use futures::future::BoxFuture;
+use belay_spec::{AppSpec, Inline, Origin};
 use serde_json::{Value, json};
 
 use crate::family::rule;
@@ -287,35 +283,17 @@ impl Installation {
             paths: [("operator.yaml".into(), text)].into(),
             ..Inline::default()
         };
-        let step = FetchStep {
-            inline: Some(inline),
-            ..FetchStep::default()
-        };
-        let recipe = Recipe {
-            fetch: vec![step],
-            ..Recipe::default()
+        let spec = AppSpec {
+            sources: vec![Origin::Inline(inline).into()],
+            ..AppSpec::default()
         };
         // This also refuses a configuration that the operator could not start with.
         let sources = Sources::for_tenants(self.scope.config.sources(), plugins)?;
-        let resolved = sources
-            .resolve(&recipe, &Owner::default(), Arc::new(Nothing))
-            .await?;
-        Ok(Wanted::Rendered(
-            resolved.download().await?.renderer(events).await?,
-        ))
+        Ok(Wanted::Rendered(sources.renderer(&spec, events).await?))
     }
 }
 
 /// kapp may have installed its own over ours since.
 fn is_ours(definition: &Object) -> bool {
     definition.label(MANAGED_BY) == Some("belay") && definition.label("kapp.k14s.io/app").is_none()
-}
-
-/// For a recipe that names no Secret and no ConfigMap.
-pub(crate) struct Nothing;
-
-impl References for Nothing {
-    fn read<'a>(&'a self, _: &'a Reference) -> BoxFuture<'a, Result<Option<Content>>> {
-        Box::pin(async { Ok(None) })
-    }
 }

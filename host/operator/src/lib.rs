@@ -6,7 +6,6 @@
 //! `packaging` makes Apps of Carvel's packages, and `catalog` adapts Giant Swarm's Apps.
 
 mod app;
-mod app_file;
 mod carvel;
 pub mod catalog;
 mod config;
@@ -27,7 +26,6 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-pub use app_file::AppFile;
 pub use config::Config;
 pub use family::OperatorScope;
 pub use kind::Kind;

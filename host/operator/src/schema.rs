@@ -1,7 +1,6 @@
 //! The words that CRDs are written in.
 
-use anyhow::{Result, anyhow};
-use serde::de::DeserializeOwned;
+pub use belay_spec::schema::parse;
 use serde_json::{Map, Value, json};
 
 use crate::kind::Kind;
@@ -70,22 +69,5 @@ pub fn definition(kind: Kind, schema: Value, columns: Vec<Value>) -> Value {
             "names": {"kind": kind.kind, "plural": kind.plural},
             "versions": [version],
         },
-    })
-}
-
-/// Reads `value`, which is at `place`, naming the field that is wrong. A null counts as unset.
-pub fn parse<T: DeserializeOwned>(place: &str, value: &Value) -> Result<T> {
-    let mut value = if value.is_null() {
-        json!({})
-    } else {
-        value.clone()
-    };
-    belay_manifest::drop_nulls(&mut value);
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let path = format!("{place}.{}", error.path());
-        match path.trim_matches('.') {
-            "" => anyhow!("{}", error.inner()),
-            path => anyhow!("{path}: {}", error.inner()),
-        }
     })
 }

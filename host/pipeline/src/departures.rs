@@ -1,4 +1,4 @@
-//! Waiting for the pods of deleted workloads, which scripts written for kapp count on.
+//! Waiting for the pods of deleted workloads, which scripts written for another tool may count on.
 
 use anyhow::{Context, Result};
 use belay_engine::Departures;
@@ -11,8 +11,7 @@ impl Deployer {
     pub(crate) async fn departures(&self, planned: &Planned, options: &Options) -> Departures {
         let Planned { engine, plan, .. } = planned;
         let predecessor = plan.baseline().head.state.predecessor.as_ref();
-        let by_default =
-            plan.deletes_app() && predecessor.is_some_and(|kapp| kapp.record.is_some());
+        let by_default = plan.deletes_app() && belay_takeover::habits_of(predecessor).awaits_pods;
         if !(options.run.wait.enabled && options.await_pods.unwrap_or(by_default)) {
             return Departures::default();
         }

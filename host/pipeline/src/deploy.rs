@@ -12,14 +12,14 @@ use std::time::Duration;
 use anyhow::Result;
 use belay_cluster::Cluster;
 use belay_cluster::records::{App, Head, Lock, LockOptions, Outcome, Store};
-use belay_compat::{deploy_logs, preflight};
+use belay_directives::{deploy_logs, preflight};
 use belay_engine::{Engine, Event, Events, Failure, LogOptions, Plan, RunOptions, Summary};
 use belay_manifest::is_built_in_group;
 use belay_readiness::{GENERIC_RULE, State};
 use tokio_util::sync::CancellationToken;
 
 use crate::planning::Planned;
-use crate::{Imprint, Interrupted, Planning, Plugins, Wanted};
+use crate::{Imprint, Interrupted, Logs, Options, Planning, Plugins, Wanted};
 
 /// For the last lines of a pod that has just finished.
 const LOG_GRACE: Duration = Duration::from_millis(700);
@@ -30,24 +30,6 @@ pub type Review = Arc<dyn Fn(&Plan) -> Result<()> + Send + Sync>;
 
 /// Told how long a render took and, if it succeeded, what it was.
 type OnRender = Arc<dyn Fn(Duration, Option<Imprint>) + Send + Sync>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Logs {
-    Off,
-    /// Of the pods that are annotated for it.
-    Annotated,
-    All,
-}
-
-#[derive(Clone)]
-pub struct Options {
-    pub planning: Planning,
-    pub lock: LockOptions,
-    pub run: RunOptions,
-    pub logs: Logs,
-    /// Wait until the pods of what is deleted have gone; by default, when an app from kapp is deleted.
-    pub await_pods: Option<bool>,
-}
 
 pub struct Deployed {
     pub summary: Summary,
@@ -103,7 +85,9 @@ impl Deployer {
                     "the app is locked by {holder}, so this plan may soon be out of date"
                 ));
             }
-            Ok(self.plan(head, wanted, planning).await?.plan)
+            let mut planning = planning.clone();
+            (planning.engine.preview, planning.engine.webhook_patience) = (true, Duration::ZERO);
+            Ok(self.plan(head, wanted, &planning).await?.plan)
         })
         .await
     }
@@ -134,7 +118,7 @@ impl Deployer {
         let Planned { plan, restores, .. } = planned;
         self.explain_held_hooks(&plan, &summary);
         if summary.outcome.is_good() && restores.is_none() {
-            self.retire_earlier(&plan, wrote_records, &options.lock)
+            self.retire_predecessor(&plan, wrote_records, &options.lock)
                 .await;
         }
         if summary.outcome.is_good() {

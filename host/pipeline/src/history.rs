@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use belay_cluster::records::{App, Outcome, Revision, RevisionInfo, Store};
-use belay_compat::DiffMasks;
+use belay_directives::DiffMasks;
 use belay_engine::Op;
 use belay_manifest::{Object, ObjectId, Redactor, fold_string_data, mask_secrets};
 
@@ -52,6 +52,29 @@ pub fn rollback_target(history: &[RevisionInfo]) -> Option<&RevisionInfo> {
         revision.outcome.is_good()
             && !(current.outcome.is_good() && revision.digest == current.digest)
     })
+}
+
+/// What undoes the revision `failed`. The command line and the operator both go by this.
+pub fn undo_target<'a>(
+    app: &App,
+    history: &'a [RevisionInfo],
+    failed: u64,
+) -> Result<&'a RevisionInfo> {
+    let last = history.last().filter(|last| last.number == failed);
+    let last = last.context("another run has deployed the app since")?;
+    let target = last_good_before(app, history)?;
+    ensure!(
+        target.digest != last.digest,
+        "revision {}, the last good one, has the same manifests",
+        target.number
+    );
+    Ok(target)
+}
+
+pub fn last_good_before<'a>(app: &App, history: &'a [RevisionInfo]) -> Result<&'a RevisionInfo> {
+    let name = &app.name;
+    rollback_target(history)
+        .with_context(|| format!("app `{name}` has no earlier good revision to roll back to"))
 }
 
 /// A revision in which each document that a filter withheld is the one deployed before, if any.

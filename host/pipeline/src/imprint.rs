@@ -8,7 +8,6 @@ use belay_engine::{Baseline, Events};
 use belay_manifest::{Document, digest, keyed_digest};
 use serde::{Deserialize, Serialize};
 
-use crate::succession::Earlier;
 use crate::{Deployer, Planning, Renderer};
 
 /// Digests of a render. A weak password could be guessed from them, so store only [`Self::keyed`].
@@ -62,13 +61,7 @@ impl Deployer {
         let head = self.store.head().await?;
         let (engine, baseline) = tokio::join!(quiet.engine(), Baseline::read(&self.store, head));
         let (engine, mut baseline) = (engine?, baseline?);
-        let render = quiet.render(
-            &engine,
-            renderer,
-            &Earlier::Nothing,
-            &mut baseline,
-            planning,
-        );
+        let render = quiet.render(&engine, renderer, None, &mut baseline, planning);
         belay_budget::apart(Box::pin(render)).await?;
         let imprint = found.lock().unwrap_or_else(PoisonError::into_inner).take();
         imprint.context("nothing was rendered")

@@ -5,29 +5,28 @@ mod departures;
 mod deploy;
 mod history;
 mod imprint;
+pub mod input;
+mod options;
 mod planning;
 mod plugin_log;
 mod plugins;
 mod pull;
-pub mod recipe;
 mod records;
 mod release;
 mod render;
 mod rule;
 mod saved;
 mod starlark;
-mod succession;
+mod takeover;
 mod tenancy;
 
-pub use deploy::{Deployed, Deployer, Logs, Options, Review};
-pub use history::{RevisionChange, compare_revisions, rollback_target};
+pub use deploy::{Deployed, Deployer, Review};
+pub use history::{RevisionChange, compare_revisions, rollback_target, undo_target};
 pub use imprint::Imprint;
+pub use options::{Logs, Options};
 pub use planning::{Planning, Survey, Wanted};
 pub use plugins::Plugins;
-pub use release::Naming;
-pub use render::{
-    Decryptor, Grant, Inputs, Lookups, Remotes, Renderer, Rendering, Renewal, Target,
-};
+pub use render::{Decryptor, Grant, Lookups, Renderer, Rendering, Renewal, Target};
 pub use rule::consult;
 pub use saved::SavedPlan;
 
@@ -52,7 +51,11 @@ pub fn hint(error: &anyhow::Error) -> Option<&'static str> {
             .or_else(|| cause.downcast_ref::<belay_fetch::oci::Error>()?.hint())
             .or_else(|| cause.downcast_ref::<belay_sandbox::PluginError>()?.hint())
             .or_else(|| match cause.downcast_ref()? {
-                belay_compat::Error::Cluster(error) => error.hint(),
+                belay_directives::Error::Cluster(error) => error.hint(),
+                _ => None,
+            })
+            .or_else(|| match cause.downcast_ref()? {
+                belay_takeover::Error::Cluster(error) => error.hint(),
                 _ => None,
             })
             .or_else(|| cause.downcast_ref::<Advised>()?.hint)

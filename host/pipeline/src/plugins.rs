@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use belay_cluster::records::PluginUse;
-use belay_compat::{Need, needs_of};
+use belay_directives::{Need, needs_of};
 use belay_engine::Events;
 use belay_fetch::Fetcher;
 use belay_manifest::Document;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use belay_cluster::records::{App, Lock, LockOptions, Release, RevisionInfo, State, Store};
-use belay_compat::takeover::{self, KappApp};
 use belay_engine::{Heir, Plan, Summary, release, trim_history};
+use belay_takeover::{marks_of, own_marks, tool_of};
 
 use crate::release::renamed;
 use crate::{Deployer, Planning, Survey};
@@ -37,7 +37,7 @@ impl Deployer {
         if state.history.iter().any(|revision| revision.has_rules) {
             state
                 .predecessor
-                .get_or_insert_with(|| takeover::own_marks(&self.store.app));
+                .get_or_insert_with(|| own_marks(&self.store.app));
         }
         let identity = |state: &State| {
             (
@@ -50,10 +50,7 @@ impl Deployer {
             )
         };
         let there = new.head().await.state;
-        let is_free = there == State::default()
-            && KappApp::find(&target.cluster, &to.namespace, &to.name)
-                .await?
-                .is_none();
+        let is_free = there == State::default() && marks_of(&target.cluster, to).await?.is_none();
         ensure!(
             is_free || identity(&there) == identity(&state),
             "there is already an app `{}` in namespace {}",
@@ -82,8 +79,10 @@ impl Deployer {
         new.put_inventory(inventory, &mut state).await?;
         new.commit(&state).await?;
         plan.hand_over(old, to).await?;
-        if let Some(predecessor) = &state.predecessor {
-            takeover::retire(&self.store, predecessor).await?;
+        // Only a predecessor that stays has a record that goes by the app's name.
+        let tool = tool_of(state.predecessor.as_ref()).filter(|it| it.habits().labels_pods);
+        if let Some((tool, predecessor)) = tool.zip(state.predecessor.as_ref()) {
+            tool.retire(&self.store, predecessor).await?;
         }
         old.erase().await?;
         Ok(new.sweep().await?)

@@ -2,8 +2,7 @@
 //!
 //! Charts make the names of claims from both. So they are stored, and change only on request.
 
-use anyhow::{Context, Result};
-use belay_cluster::records::{App, Inventory, Release, State};
+use belay_cluster::records::{Inventory, Release, State};
 
 /// What the user says of the release, in place of what is stored.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,13 +12,6 @@ pub struct Naming {
 }
 
 impl Naming {
-    pub fn new(name: Option<String>, namespace: Option<String>) -> Result<Self> {
-        let [checked_name, checked_namespace] =
-            [&name, &namespace].map(|it| it.as_deref().unwrap_or("any"));
-        App::new(checked_name, checked_namespace).context("a release is named as an app is")?;
-        Ok(Self { name, namespace })
-    }
-
     /// `name` and `namespace` hold where nothing else is known.
     pub(crate) fn choose(&self, stored: Option<&Release>, name: &str, namespace: &str) -> Release {
         let stored_name = stored

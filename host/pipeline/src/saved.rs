@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay_cluster::records::{App, Release, RenderMemory, Revision, Store};
-use belay_compat::Settings;
+use belay_directives::Settings;
 use belay_engine::{Baseline, Op, Plan, PlanOptions, Sighting};
 use belay_manifest::{MAX_INPUT_BYTES, Object, Reader, digest};
 use serde::{Deserialize, Serialize};
@@ -113,7 +113,7 @@ impl SavedPlan {
             remembered: plan.baseline().vault.remembered.clone(),
             renders: plan.baseline().vault.renders.clone(),
             revision: plan.revision().cloned().unwrap_or_default(),
-            settings: planning.compat.settings.clone(),
+            settings: planning.directives.settings.clone(),
             labels: planning.labels.clone(),
             earlier_name: planning.earlier_name.clone(),
             checksum: String::new(),
@@ -214,13 +214,13 @@ impl SavedPlan {
         (
             planning.labels,
             planning.earlier_name,
-            planning.compat.settings,
+            planning.directives.settings,
         ) = (
             self.labels.clone(),
             self.earlier_name.clone(),
             self.settings.clone(),
         );
-        planning.compat.left_alone = self
+        planning.directives.left_alone = self
             .seen
             .iter()
             .filter(|seen| seen.op == Op::Skip)

@@ -1,8 +1,8 @@
-//! Runs the Starlark in kapp's `Config` through the `ytt` plugin, as a wait rule and as a templater.
+//! Runs the Starlark in a `Config` document through a bundled plugin, as a wait rule and as a templater.
 
 use std::sync::{Arc, OnceLock};
 
-use belay_compat::Starlark;
+use belay_directives::{STARLARK_PLUGIN as PLUGIN, Starlark};
 use belay_manifest::Reader;
 use belay_readiness::{RuleError, Subject, Verdict};
 use belay_sandbox::{
@@ -15,24 +15,22 @@ use tokio::task::block_in_place;
 use crate::Plugins;
 use crate::rule::{consult_aloud, explain};
 
-const PLUGIN: &str = "ytt";
-
 /// Loads the plugin only once a rule needs it.
-struct Ytt {
+struct Interpreter {
     plugins: Plugins,
     loaded: OnceLock<Result<Plugin, String>>,
 }
 
 impl Plugins {
     pub fn starlark(&self) -> Arc<dyn Starlark> {
-        Arc::new(Ytt {
+        Arc::new(Interpreter {
             plugins: self.clone(),
             loaded: OnceLock::new(),
         })
     }
 }
 
-impl Ytt {
+impl Interpreter {
     fn plugin(&self) -> Result<Plugin, String> {
         let load = || self.plugins.sandbox.load(self.plugins.get(PLUGIN)?.0);
         let loaded = self
@@ -48,7 +46,7 @@ impl Ytt {
     }
 }
 
-impl Starlark for Ytt {
+impl Starlark for Interpreter {
     fn verify(&self, script: &str) -> Result<(), String> {
         let rule = self.wait_rule(script)?;
         let described = block_in_place(|| rule.describe());

@@ -42,9 +42,9 @@ fn an_app_is_deployed_from_its_file_with_its_namespaces_secrets() {
         .run()
         .succeeds()
         .stdout_has("settings");
-    belay(&["deploy", "-y", "--into-ns=other"])
-        .fails()
-        .stderr_has("cannot be used with");
+    belay(&["diff", "--into-ns=default"])
+        .succeeds()
+        .stdout_has("default/settings");
 
     std::fs::remove_file(test.path("served/app.yaml")).unwrap();
     belay(&["deploy", "-y"]).fails().stderr_has("404");

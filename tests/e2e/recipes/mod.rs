@@ -1,5 +1,6 @@
 //! An App's fetch and template steps, run from its file by `--app-file`.
 
+mod checkouts;
 mod deploying;
 mod fetching;
 mod images;

@@ -114,10 +114,17 @@ fn a_file_that_is_no_good_app_is_refused_with_its_place() {
     test.belay(&["render", "--app-file=app.yaml", "-a", "shop"])
         .run()
         .succeeds();
-    test.belay(&["render", "--app-file=app.yaml", "-f", "app.yaml"])
-        .run()
-        .fails()
-        .stderr_has("cannot be used with");
+    test.belay(&[
+        "render",
+        "--app-file=app.yaml",
+        "-a",
+        "shop",
+        "-f",
+        "app.yaml",
+    ])
+    .run()
+    .succeeds()
+    .stdout_has("name: other");
     test.write("app.yaml", config_map("a"));
     test.belay(&["render", "--app-file=app.yaml"])
         .run()

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use belay_cluster::Since;
-use belay_compat::{Age, ChangeFilter, Selector, filter_from_json};
+use belay_directives::ChangeFilter;
+use belay_spec::{Age, Selector, filter_from_json};
 use clap::{ArgAction, Args, Subcommand, ValueEnum};
 use jiff::Timestamp;
 
@@ -86,34 +87,13 @@ pub enum Command {
     Version,
 }
 
-/// The input flags that an App's own steps take the place of.
-const SAID_BY_AN_APP: [&str; 17] = [
-    "files",
-    "chart",
-    "repo",
-    "version",
-    "username",
-    "password",
-    "ca_file",
-    "plain_http",
-    "templaters",
-    "values",
-    "set",
-    "set_string",
-    "set_json",
-    "set_file",
-    "secret_inputs",
-    "options",
-    "allow_duplicate_keys",
-];
-
 #[derive(Args)]
 pub struct Deploy {
     /// The app's name
     #[arg(short, long, required_unless_present_any = ["plan", "app_file"])]
     pub app: Option<String>,
-    /// Run the App resource in this file; -a chooses among several
-    #[arg(long, value_name = "FILE", conflicts_with_all = SAID_BY_AN_APP, conflicts_with_all = ["plan", "Extras", "Permits", "Shaping", "Filters"])]
+    /// Run the App resource in this file; -a chooses among several, and other flags override it
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
     pub app_file: Option<String>,
     /// Apply a plan saved by `diff --out`, without asking, unless the cluster has changed since
     #[arg(long, value_name = "FILE", conflicts_with_all = ["Input", "Permits", "Shaping", "Filters"])]
@@ -127,8 +107,8 @@ pub struct Diff {
     /// The app's name
     #[arg(short, long, required_unless_present = "app_file")]
     pub app: Option<String>,
-    /// Run the App resource in this file; -a chooses among several
-    #[arg(long, value_name = "FILE", conflicts_with_all = SAID_BY_AN_APP, conflicts_with_all = ["Permits", "Shaping", "Filters"])]
+    /// Run the App resource in this file; -a chooses among several, and other flags override it
+    #[arg(long, value_name = "FILE")]
     pub app_file: Option<String>,
     #[command(flatten)]
     pub input: Input,
@@ -163,8 +143,8 @@ pub struct Render {
     /// The app's name, for templaters that use it [default: app]
     #[arg(short, long)]
     pub app: Option<String>,
-    /// Run the App resource in this file; -a chooses among several
-    #[arg(long, value_name = "FILE", conflicts_with_all = SAID_BY_AN_APP)]
+    /// Run the App resource in this file; -a chooses among several, and other flags override it
+    #[arg(long, value_name = "FILE")]
     pub app_file: Option<String>,
     #[command(flatten)]
     pub input: Input,
@@ -197,20 +177,20 @@ pub struct Delete {
 #[derive(Args)]
 pub struct DeleteFlags {
     /// Run no hooks
-    #[arg(long)]
-    pub no_hooks: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub no_hooks: Option<bool>,
     /// Delete Namespaces and CRDs even if others' objects go with them
-    #[arg(long)]
-    pub dangerous_allow_cascade: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub dangerous_allow_cascade: Option<bool>,
     /// Keep all stored data, as a prune does [default: keep what the app did not make]
     #[arg(long)]
     pub keep_data: bool,
     /// Also destroy the stored data that the app has only adopted, or that its hooks made
-    #[arg(long, conflicts_with = "keep_data")]
-    pub dangerous_allow_data_loss: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub dangerous_allow_data_loss: Option<bool>,
     /// Forget objects whose API is down, rather than fail
-    #[arg(long, hide_short_help = true)]
-    pub dangerous_ignore_failing_api_services: bool,
+    #[arg(long, action = ArgAction::Set, hide_short_help = true)]
+    pub dangerous_ignore_failing_api_services: Option<bool>,
     /// In an app from kapp, also delete the claims that its StatefulSets have made
     #[arg(long, hide_short_help = true)]
     pub apply_ignored: bool,
@@ -244,8 +224,8 @@ pub struct Inspect {
     #[arg(long, conflicts_with_all = ["tree", "raw"])]
     pub status: bool,
     /// Skip objects whose API is down
-    #[arg(long, hide_short_help = true)]
-    pub dangerous_ignore_failing_api_services: bool,
+    #[arg(long, action = ArgAction::Set, hide_short_help = true)]
+    pub dangerous_ignore_failing_api_services: Option<bool>,
     #[command(flatten)]
     pub filters: Filters,
 }

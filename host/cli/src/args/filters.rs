@@ -1,6 +1,6 @@
 //! The flags that limit a command to some objects.
 
-use belay_compat::{Age, Filter, ObjectFilter, Selector, filter_from_json};
+use belay_spec::{Age, Filter, ObjectFilter, Selector, filter_from_json};
 use clap::Args;
 
 #[derive(Args, Clone, Default)]
@@ -93,11 +93,6 @@ impl Filters {
             labels: filter_labels,
             age: filter_age,
         };
-        let all: Vec<_> = (by_flags != ObjectFilter::default())
-            .then(|| Filter::Resource(Box::new(by_flags)))
-            .into_iter()
-            .chain(filter)
-            .collect();
-        (!all.is_empty()).then_some(Filter::And(all))
+        Filter::of(by_flags, filter)
     }
 }

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use belay_compat::{ChangeFilter, Check, filter_from_json};
+use belay_directives::{ChangeFilter, Check};
 use belay_pipeline::Grant;
+use belay_spec::{Span, filter_from_json};
 use clap::{ArgAction, Args};
 
 use super::Filters;
@@ -18,16 +19,16 @@ pub struct AppName {
 
 #[derive(Args, Clone, Default)]
 pub struct Input {
-    /// A file, a directory, an archive, a URL, oci://REFERENCE, or - for standard input; repeatable
+    /// A file, a directory, an archive, a URL, oci://REFERENCE, REPOSITORY.git//DIR?ref=REF, or - for standard input; repeatable
     #[arg(short, long = "file", value_name = "FILE")]
     pub files: Vec<String>,
     /// A chart of the repository --repo, or REPOSITORY/NAME of one that Helm has added
     #[arg(long, value_name = "NAME")]
     pub chart: Option<String>,
-    /// The URL of the chart's repository
+    /// The URL of the chart's repository; or URL=DIR, to read that git repository from a directory
     #[arg(long, value_name = "URL")]
-    pub repo: Option<String>,
-    /// The version, or range of versions, of the chart or oci:// source [default: the highest]
+    pub repo: Vec<String>,
+    /// The version, or range of versions, of the chart or oci:// source, or a git ref [default: the highest]
     #[arg(long, value_name = "RANGE")]
     pub version: Option<String>,
     /// The user for the server that the sources are on
@@ -74,8 +75,8 @@ pub struct Input {
     #[arg(long = "option", value_name = "NAME.KEY=VALUE")]
     pub options: Vec<String>,
     /// Where a YAML key is repeated, warn and use its last value
-    #[arg(long)]
-    pub allow_duplicate_keys: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub allow_duplicate_keys: Option<bool>,
 }
 
 /// All that `deploy` takes beside the app's name.
@@ -84,8 +85,8 @@ pub struct DeployFlags {
     #[command(flatten)]
     pub input: Input,
     /// After a failure, deploy the last good revision; the exit code is still 1
-    #[arg(long)]
-    pub rollback_on_failure: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub rollback_on_failure: Option<bool>,
     #[command(flatten)]
     pub change: Change,
     #[command(flatten)]
@@ -102,23 +103,23 @@ pub struct DeployFlags {
 #[command(next_help_heading = "Planning")]
 pub struct Permits {
     /// Create the app's namespace if it is missing; it is not deleted with the app
-    #[arg(long)]
-    pub create_namespace: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub create_namespace: Option<bool>,
     /// Dry-run every object, even those that the record shows to be unchanged
     #[arg(long)]
     pub recheck: bool,
     /// Run no hooks
-    #[arg(long)]
-    pub no_hooks: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub no_hooks: Option<bool>,
     /// Prune workloads and Services before the other changes, instead of once the app is up
-    #[arg(long)]
-    pub prune_first: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub prune_first: Option<bool>,
     /// Accept input without objects, and so prune them all
-    #[arg(long)]
-    pub dangerous_allow_empty_list_of_resources: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub dangerous_allow_empty_list_of_resources: Option<bool>,
     /// Take objects that belong to another app or tool
-    #[arg(long)]
-    pub dangerous_override_ownership_of_existing_resources: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub dangerous_override_ownership_of_existing_resources: Option<bool>,
     /// When overriding ownership, take objects only from these apps of the same namespace
     #[arg(
         long,
@@ -128,23 +129,17 @@ pub struct Permits {
     )]
     pub ownership_override_allowed_apps: Vec<String>,
     /// Prune Namespaces and CRDs even if others' objects go with them
-    #[arg(long)]
-    pub dangerous_allow_cascade: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub dangerous_allow_cascade: Option<bool>,
     /// Destroy the claims, volumes and other stored data that a prune or a replacement would keep
-    #[arg(long)]
-    pub dangerous_allow_data_loss: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub dangerous_allow_data_loss: Option<bool>,
     /// Treat every APIService as ready, and skip objects whose API is down
-    #[arg(long, hide_short_help = true)]
-    pub dangerous_ignore_failing_api_services: bool,
+    #[arg(long, hide_short_help = true, action = ArgAction::Set)]
+    pub dangerous_ignore_failing_api_services: Option<bool>,
     /// The `update-strategy` of objects that have none
-    #[arg(
-        long,
-        default_value = "",
-        hide_default_value = true,
-        value_name = "STRATEGY",
-        hide_short_help = true
-    )]
-    pub apply_default_update_strategy: String,
+    #[arg(long, value_name = "STRATEGY", hide_short_help = true)]
+    pub apply_default_update_strategy: Option<String>,
 }
 
 /// What changes the input, or the app's record, on the way.
@@ -152,8 +147,8 @@ pub struct Permits {
 #[command(next_help_heading = "Scope")]
 pub struct Shaping {
     /// Add and update, but never delete
-    #[arg(short, long)]
-    pub patch: bool,
+    #[arg(short, long, action = ArgAction::Set)]
+    pub patch: Option<bool>,
     /// Regenerate the remembered values whose keys contain this; * stands for any text
     #[arg(long, value_name = "PATTERN", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub rotate: Vec<String>,
@@ -230,13 +225,13 @@ pub struct Change {
     #[arg(short = 'c', long, action = ArgAction::Set)]
     pub diff_changes: Option<bool>,
     /// Show the plan and stop
-    #[arg(long)]
-    pub diff_run: bool,
+    #[arg(long, action = ArgAction::Set)]
+    pub diff_run: Option<bool>,
     #[command(flatten)]
     pub display: Display,
-    /// Wait until objects are up, or gone
-    #[arg(long, help_heading = "Waiting", default_value_t = true, action = ArgAction::Set)]
-    pub wait: bool,
+    /// Wait until objects are up, or gone [default: true]
+    #[arg(long, help_heading = "Waiting", action = ArgAction::Set)]
+    pub wait: Option<bool>,
     /// Also wait until the pods of what is deleted have gone [default: in deleting an app from kapp]
     #[arg(long, help_heading = "Waiting", action = ArgAction::Set, hide_short_help = true)]
     pub wait_ignored: Option<bool>,
@@ -268,24 +263,24 @@ pub struct Display {
 #[derive(Args)]
 #[command(next_help_heading = "Waiting")]
 pub struct Waiting {
-    /// Fail if no object becomes ready for this long
-    #[arg(long, default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
-    pub wait_timeout: Duration,
-    /// Fail once an object has been degraded for this long
-    #[arg(long, default_value = "2m", value_parser = parse_duration, value_name = "DURATION")]
-    pub wait_degraded_timeout: Duration,
-    /// Require each object to stay up, with no container restarting, for this long
-    #[arg(long, default_value = "0s", value_parser = parse_duration, value_name = "DURATION")]
-    pub wait_stable: Duration,
-    /// Watch each new container that has no readiness or startup probe for this long
-    #[arg(long, env = "BELAY_WAIT_UNPROBED", default_value = "5s", value_parser = parse_duration, value_name = "DURATION")]
-    pub wait_unprobed: Duration,
-    /// Fail once one object has taken this long; 0s for no limit
-    #[arg(long, default_value = "0s", value_parser = parse_duration, value_name = "DURATION", hide_short_help = true)]
-    pub wait_resource_timeout: Duration,
-    /// Stop at the first failed wait, rather than go on with what does not depend on it
-    #[arg(long, default_value_t = true, action = ArgAction::Set, hide_short_help = true)]
-    pub exit_early_on_wait_error: bool,
+    /// Fail if no object becomes ready for this long [default: 15m]
+    #[arg(long, value_name = "DURATION")]
+    pub wait_timeout: Option<Span>,
+    /// Fail once an object has been degraded for this long [default: 2m]
+    #[arg(long, value_name = "DURATION")]
+    pub wait_degraded_timeout: Option<Span>,
+    /// Require each object to stay up, with no container restarting, for this long [default: 0s]
+    #[arg(long, value_name = "DURATION")]
+    pub wait_stable: Option<Span>,
+    /// Watch each new container that has no readiness or startup probe for this long [default: 5s]
+    #[arg(long, env = "BELAY_WAIT_UNPROBED", value_name = "DURATION")]
+    pub wait_unprobed: Option<Span>,
+    /// Fail once one object has taken this long; 0s for no limit [default: 0s]
+    #[arg(long, value_name = "DURATION", hide_short_help = true)]
+    pub wait_resource_timeout: Option<Span>,
+    /// Stop at the first failed wait, rather than go on with what does not depend on it [default: true]
+    #[arg(long, action = ArgAction::Set, hide_short_help = true)]
+    pub exit_early_on_wait_error: Option<bool>,
 }
 
 #[derive(Args)]
@@ -293,18 +288,18 @@ pub struct Waiting {
 pub struct Applying {
     #[command(flatten)]
     pub locking: Locking,
-    /// How many revisions to keep
-    #[arg(long, visible_alias = "app-changes-max-to-keep", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1000))]
-    pub history_max: u16,
+    /// How many revisions to keep [default: 10]
+    #[arg(long, visible_alias = "app-changes-max-to-keep", value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1000))]
+    pub history_max: Option<u16>,
     /// How long to retry an unreachable webhook [default: --wait-timeout]
-    #[arg(long, value_parser = parse_duration, value_name = "DURATION", hide_short_help = true)]
-    pub apply_timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION", hide_short_help = true)]
+    pub apply_timeout: Option<Span>,
     /// Writes in flight at once [default: 48]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..), hide_short_help = true)]
     pub apply_concurrency: Option<u16>,
-    /// Stop at the first failed write, rather than go on with what does not depend on it
-    #[arg(long, default_value_t = true, action = ArgAction::Set, hide_short_help = true)]
-    pub exit_early_on_apply_error: bool,
+    /// Stop at the first failed write, rather than go on with what does not depend on it [default: true]
+    #[arg(long, action = ArgAction::Set, hide_short_help = true)]
+    pub exit_early_on_apply_error: Option<bool>,
     /// After success, exit 3 if an object was written or deleted, and 2 if not
     #[arg(long, hide_short_help = true)]
     pub apply_exit_status: bool,

@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use belay_manifest::printable;
 use belay_operator::steer::{self, Api, Overview, Request, Resource};
+use belay_report::Table;
 use serde_json::{Value, json};
 
 use crate::args::{self, AppResource, Ask};
-use crate::show::Table;
 use crate::{Session, show};
 
 impl From<args::Api> for Api {

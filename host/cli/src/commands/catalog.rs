@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use belay_operator::catalog::{Gathered, Leaf};
+use belay_report::Table;
 use serde_json::{Value, json};
 
 use crate::args::Catalog;
-use crate::show::Table;
 use crate::{Session, show};
 
 pub async fn run(

@@ -6,72 +6,91 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use belay_pipeline::{Deployed, Deployer, Logs, SavedPlan, Survey, Wanted, apps};
+use belay_report::{Diffs, Ending};
+use belay_spec::{AppSpec, Target};
 use serde_json::{Value, json};
 
-use super::app_file::{LocalApp, with_flags};
+use super::described::Described;
+use super::options;
 use super::run::{Exit, Run};
-use crate::Session;
-use crate::args::{self, DeleteFlags, DeployFlags, Filters, Permits};
-use crate::show::{Diffs, Ending};
+use crate::args::{self, DeleteFlags, DeployFlags, Filters, Permits, Shaping};
+use crate::{Session, show};
 
 pub async fn deploy(args: args::Deploy, session: &Session) -> Result<Exit> {
-    if let Some(path) = &args.app_file {
-        let app = LocalApp::read(path, args.app.as_deref(), session)?;
-        let (deployer, wanted, options) = app.open(&args.flags.input, session).await?;
-        let run = Run {
-            session,
-            deployer: &deployer,
-            change: &args.flags.change,
-            action: "deploy",
-            undo_on_failure: args.flags.rollback_on_failure || app.rolls_back(),
-        };
-        return Ok(run
-            .carry_out(&wanted, with_flags(options, &args.flags.change)?)
-            .await?
-            .0);
-    }
+    let (name, flags) = (args.app.as_deref(), &args.flags);
     let Some(path) = &args.plan else {
-        let wanted = Wanted::Rendered(session.renderer(args.flags.input.clone()).await?);
-        return deploy_as(
-            &session.deployer(&args.app.unwrap_or_default()).await?,
-            &wanted,
-            &args.flags,
-            None,
+        let app = Described::read(name, args.app_file.as_deref(), &flags.input, false, session)?;
+        let app = Prepared::of(
+            app,
+            (&flags.shaping, &flags.permits, &flags.filters),
             session,
         )
-        .await;
+        .await?;
+        return deploy_as(&app, flags, session).await;
     };
     let saved = SavedPlan::read(path)?;
     let agrees = |given: Option<&str>, planned: &str| given.is_none_or(|given| given == planned);
-    let (name, namespace) = (&saved.app.name, &saved.app.namespace);
+    let planned = saved.app.clone();
     ensure!(
-        agrees(args.app.as_deref(), name) && agrees(session.given_app_namespace(), namespace),
-        "the plan is for app `{name}` in namespace {namespace}"
+        agrees(name, &planned.name) && agrees(session.given_app_namespace(), &planned.namespace),
+        "the plan is for app `{}` in namespace {}",
+        planned.name,
+        planned.namespace
     );
-    deploy_as(
-        &session.deployer_of(saved.app.clone()).await?,
-        &Wanted::Saved(Box::new(saved)),
-        &args.flags,
-        None,
-        session,
-    )
-    .await
+    let app = Prepared {
+        deployer: session.deployer_of(planned).await?,
+        wanted: Wanted::Saved(Box::new(saved)),
+        spec: AppSpec::default(),
+    };
+    deploy_as(&app, flags, session).await
 }
 
-/// `label` is one more for the app's record.
-pub async fn deploy_as(
-    deployer: &Deployer,
-    wanted: &Wanted,
-    flags: &DeployFlags,
-    label: Option<(String, String)>,
-    session: &Session,
-) -> Result<Exit> {
-    let planning = flags.permits.planning(&flags.filters);
-    let mut options = flags
-        .change
-        .options(flags.shaping.add_to(planning, session).await?);
-    options.planning.labels.extend(label);
-    options.planning.compat.preflight = flags.extras.preflight.clone();
+/// An app whose input has been read.
+pub struct Prepared {
+    pub spec: AppSpec,
+    deployer: Deployer,
+    wanted: Wanted,
+}
+
+impl Prepared {
+    pub async fn of(
+        mut app: Described,
+        (shaping, permits, filters): (&Shaping, &Permits, &Filters),
+        session: &Session,
+    ) -> Result<Self> {
+        shaping.apply_to(&mut app.spec, permits, filters);
+        // An App's Secrets come from the cluster, so that must be the right one. Other input is judged first.
+        let early = match app.spec.resource {
+            Some(_) => Some(app.deployer(session).await?),
+            None => None,
+        };
+        let wanted = Wanted::Rendered(app.renderer(true, session).await?);
+        let deployer = match early {
+            Some(deployer) => deployer,
+            None => app.deployer(session).await?,
+        };
+        Ok(Self {
+            spec: app.spec,
+            deployer,
+            wanted,
+        })
+    }
+}
+
+pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -> Result<Exit> {
+    let (
+        Prepared {
+            spec,
+            deployer,
+            wanted,
+        },
+        mut given,
+    ) = (app, app.spec.options.clone());
+    given.rollback_on_failure = flags.rollback_on_failure.or(given.rollback_on_failure);
+    let mut options = flags.change.options(spec.target.clone(), given);
+    flags.permits.add_to(&mut options.planning);
+    flags.shaping.add_to(&mut options.planning, session);
+    options.planning.directives.preflight = flags.extras.preflight.clone();
     options.logs = match (flags.extras.logs, flags.extras.logs_all) {
         (false, _) => Logs::Off,
         (true, false) => Logs::Annotated,
@@ -85,7 +104,6 @@ pub async fn deploy_as(
         deployer: earlier.as_ref().unwrap_or(deployer),
         change: &flags.change,
         action: "deploy",
-        undo_on_failure: flags.rollback_on_failure,
     };
     let (exit, deployed) = run.carry_out(wanted, options).await?;
     let unrenamed = earlier.as_ref().filter(|_| exit == Exit::Failure);
@@ -112,7 +130,8 @@ async fn earlier_app(
     session: &Session,
 ) -> Result<Option<Deployer>> {
     let Some(name) = name else { return Ok(None) };
-    let earlier = session.deployer(name).await?;
+    let earlier = crate::session::app(name, &deployer.store.app.namespace)?;
+    let earlier = session.deployer_of(earlier).await?;
     Ok(
         (!deployer.store.head().await?.exists() && earlier.store.head().await?.exists())
             .then_some(earlier),
@@ -161,18 +180,23 @@ pub async fn delete(
     flags: &DeleteFlags,
     session: &Session,
 ) -> Result<Exit> {
-    let permits = Permits {
-        no_hooks: flags.no_hooks,
-        dangerous_allow_cascade: flags.dangerous_allow_cascade,
-        dangerous_allow_data_loss: flags.dangerous_allow_data_loss,
-        dangerous_ignore_failing_api_services: flags.dangerous_ignore_failing_api_services,
-        ..Permits::default()
+    ensure!(
+        !(flags.keep_data && flags.dangerous_allow_data_loss == Some(true)),
+        "--dangerous-allow-data-loss cannot be used with --keep-data"
+    );
+    let given = belay_spec::Options {
+        skip_hooks: flags.no_hooks,
+        allow_cascade: flags.dangerous_allow_cascade,
+        allow_data_loss: flags.dangerous_allow_data_loss,
+        ignore_broken_apis: flags.dangerous_ignore_failing_api_services,
+        keep_data: Some(flags.keep_data),
+        delete_unowned: Some(flags.apply_ignored),
+        earlier_name: earlier_name.map(Into::into),
+        filter: flags.filters.to_filter(),
+        ..Default::default()
     };
-    let mut options = flags.change.options(permits.planning(&flags.filters));
-    options.planning.earlier_name = earlier_name.map(Into::into);
-    options.planning.engine.keep_data = flags.keep_data;
-    options.planning.delete_unowned = flags.apply_ignored;
-    options.planning.compat.change_filter = flags.diff_filter.clone();
+    let mut options = flags.change.options(Target::default(), given);
+    options.planning.directives.change_filter = flags.diff_filter.clone();
     let deployer = session.deployer(name).await?;
     let deployer = &earlier_app(&deployer, earlier_name, session)
         .await?
@@ -182,7 +206,6 @@ pub async fn delete(
         deployer,
         change: &flags.change,
         action: "delete",
-        undo_on_failure: false,
     }
     .carry_out(&Wanted::Deleted, options)
     .await?
@@ -190,17 +213,14 @@ pub async fn delete(
 }
 
 pub async fn rollback(args: args::Rollback, session: &Session) -> Result<Exit> {
-    let (deployer, options) = (
-        &session.deployer(&args.app.name).await?,
-        args.change
-            .options(args.permits.planning(&Filters::default())),
-    );
+    let deployer = &session.deployer(&args.app.name).await?;
+    let mut options = args.change.options(Target::default(), args.permits.layer());
+    args.permits.add_to(&mut options.planning);
     Ok(Run {
         session,
         deployer,
         change: &args.change,
         action: "rollback",
-        undo_on_failure: false,
     }
     .carry_out(&Wanted::Revision(args.revision), options)
     .await?
@@ -208,24 +228,25 @@ pub async fn rollback(args: args::Rollback, session: &Session) -> Result<Exit> {
 }
 
 pub async fn diff(args: args::Diff, session: &Session) -> Result<Exit> {
-    let (deployer, wanted, mut planning) = if let Some(path) = &args.app_file {
-        let app = LocalApp::read(path, args.app.as_deref(), session)?;
-        let (deployer, wanted, options) = app.open(&args.input, session).await?;
-        (deployer, wanted, options.planning)
-    } else {
-        let wanted = Wanted::Rendered(session.renderer(args.input).await?);
-        let deployer = session.deployer(&args.app.unwrap_or_default()).await?;
-        let deployer = earlier_app(&deployer, args.shaping.prev_app.as_deref(), session)
-            .await?
-            .unwrap_or(deployer);
-        let planning = args.permits.planning(&args.filters);
-        (
-            deployer,
-            wanted,
-            args.shaping.add_to(planning, session).await?,
-        )
-    };
-    planning.engine.preview = true;
+    let app = Described::read(
+        args.app.as_deref(),
+        args.app_file.as_deref(),
+        &args.input,
+        true,
+        session,
+    )?;
+    let Prepared {
+        spec,
+        deployer,
+        wanted,
+    } = Prepared::of(app, (&args.shaping, &args.permits, &args.filters), session).await?;
+    let earlier = earlier_app(&deployer, args.shaping.prev_app.as_deref(), session).await?;
+    let (deployer, mut planning) = (
+        earlier.unwrap_or(deployer),
+        options::of(spec.target, spec.options).planning,
+    );
+    args.permits.add_to(&mut planning);
+    args.shaping.add_to(&mut planning, session);
     let view = args.display.view(&deployer, Diffs::All, &mut planning);
     let plan = deployer.preview(&wanted, &planning).await?;
     if let Some(path) = &args.out {
@@ -247,7 +268,12 @@ pub async fn wait(args: args::Wait, session: &Session) -> Result<Exit> {
         chain,
     } = deployer.survey(None, &Default::default()).await?;
     let summary = engine
-        .run(&plan, None, &chain, &args.waiting.run_options())
+        .run(
+            &plan,
+            None,
+            &chain,
+            &options::of(Target::default(), args.waiting.layer()).run,
+        )
         .await?;
     // Long enough to outlast a holder that has died.
     let locking = crate::session::lock_options(2 * belay_cluster::records::EXPIRE_AFTER, false);
@@ -257,15 +283,15 @@ pub async fn wait(args: args::Wait, session: &Session) -> Result<Exit> {
         (session.events).warn(format!("the revision is not marked as failed: {error:#}"));
     }
     session.progress.clear();
-    Ending {
+    let ending = Ending {
         action: "wait",
         summary: &summary,
         plan: None,
         notes: &[],
         rollback: None,
         took: started.elapsed(),
-    }
-    .show(session.json)?;
+    };
+    show::ending(&ending, session.json)?;
     Ok(if summary.outcome.is_good() {
         Exit::Success
     } else {

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use belay_compat::wait_rules_in;
+use belay_directives::wait_rules_in;
 use belay_manifest::Object;
-use belay_pipeline::{Inputs, Renderer, Target};
+use belay_pipeline::Target;
+use belay_pipeline::input::{Sources, User};
 use belay_readiness::{Chain, Depth, Intent, Snapshot, Subject, Verdict};
+use belay_report::Table;
+use belay_spec::AppSpec;
 use serde_json::json;
 
-use crate::show::{self, Table};
+use crate::show;
 use crate::{Session, args};
 
 struct Judged<'a> {
@@ -48,12 +51,13 @@ pub async fn check(args: args::Check, session: &Session) -> Result<()> {
 }
 
 async fn read(files: Vec<String>, session: &Session) -> Result<(Chain, Vec<Arc<Object>>)> {
-    let inputs = Inputs {
-        files,
-        ..Inputs::default()
+    let spec = AppSpec {
+        sources: belay_dialects::arguments::sources(&files, &[])?,
+        ..AppSpec::default()
     };
     let plugins = session.plugins()?;
-    let renderer = Renderer::open(&inputs, &plugins, &session.events).await?;
+    let sources = Sources::for_user(plugins.clone(), User::default());
+    let renderer = sources.renderer(&spec, &session.events).await?;
     let mut documents = renderer.objects(&renderer.render(&Target::default())?)?;
     let plugins = plugins.for_app(&documents).await?;
     let chain = plugins.chain(wait_rules_in(&mut documents, plugins.starlark())?)?;

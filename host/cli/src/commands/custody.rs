@@ -72,7 +72,11 @@ pub async fn let_go(args: args::LetGo, to_helm: bool, session: &Session) -> Resu
     }
     let lock = args.locking.options();
     let objects = match to_helm {
-        true => deployer.give_back(&lock).await?,
+        true => {
+            deployer
+                .give_back(&lock, belay_takeover::helm::give_back)
+                .await?
+        }
         false => deployer.forget(&lock).await?,
     };
     show::data(

@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use belay_pipeline::{Wanted, apps};
 
-use super::change;
+use super::change::{self, Prepared};
+use super::described::Described;
 use super::run::{Exit, Run};
 use crate::Session;
-use crate::args::{AppGroup, DeployFlags, Filters};
+use crate::args::{AppGroup, DeployFlags};
 
 const GROUP_LABEL: &str = "kapp.k14s.io/app-group";
 
@@ -59,16 +60,13 @@ async fn deploy(
             let mut input = flags.input.clone();
             input.files.insert(0, path.display().to_string());
             let name = format!("{group}-{name}");
-            wanted.insert(
-                name.clone(),
-                (
-                    session.deployer(&name).await?,
-                    Wanted::Rendered(session.renderer(input).await?),
-                ),
-            );
+            let mut app = Described::read(Some(&name), None, &input, false, session)?;
+            app.spec.options.labels = Some([(GROUP_LABEL.into(), group.into())].into());
+            let flags = (&flags.shaping, &flags.permits, &flags.filters);
+            wanted.insert(name, Prepared::of(app, flags, session).await?);
         }
     }
-    let may_be_empty = flags.permits.dangerous_allow_empty_list_of_resources;
+    let may_be_empty = flags.permits.dangerous_allow_empty_list_of_resources == Some(true);
     ensure!(
         may_be_empty || !wanted.is_empty(),
         "`{}` has no subdirectories; to remove the group, use `belay app-group delete`",
@@ -76,21 +74,13 @@ async fn deploy(
     );
 
     let mut exit = Exit::Success;
-    for (deployer, wanted) in wanted.values() {
-        exit = match change::deploy_as(
-            deployer,
-            wanted,
-            flags,
-            Some((GROUP_LABEL.into(), group.into())),
-            session,
-        )
-        .await?
-        {
+    for app in wanted.values() {
+        exit = match change::deploy_as(app, flags, session).await? {
             Exit::Failure => return Ok(Exit::Failure),
             other => exit.max(other),
         };
     }
-    let is_partial = flags.shaping.patch
+    let is_partial = flags.shaping.patch == Some(true)
         || flags.shaping.diff_filter.is_some()
         || flags.filters.to_filter().is_some();
     for name in members(group, session)
@@ -103,15 +93,12 @@ async fn deploy(
             deployer: &session.deployer(&name).await?,
             change: &flags.change,
             action: "delete",
-            undo_on_failure: false,
         };
-        let mut planning = flags.permits.planning(&Filters::default());
-        planning.engine.keep_data = true;
-        exit = match run
-            .carry_out(&Wanted::Deleted, flags.change.options(planning))
-            .await?
-            .0
-        {
+        let mut options = flags
+            .change
+            .options(Default::default(), flags.permits.layer());
+        options.planning.engine.keep_data = true;
+        exit = match run.carry_out(&Wanted::Deleted, options).await?.0 {
             Exit::Failure => return Ok(Exit::Failure),
             other => exit.max(other),
         };

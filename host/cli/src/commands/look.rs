@@ -1,15 +1,14 @@
 //! The commands that look at an app's objects: `inspect` and `logs`.
 
 use anyhow::{Context, Result, bail};
-use belay_compat::matches_pattern;
 use belay_engine::{LogLine, LogOptions};
 use belay_manifest::{Object, json_line, printable, to_yaml};
 use belay_pipeline::apps::Past;
 use belay_pipeline::{Interrupted, Planning, Survey};
 use belay_readiness::Depth;
+use belay_spec::matches_pattern;
 use serde_json::json;
 
-use crate::args::Permits;
 use crate::{Session, args, show};
 
 /// `app` is a name, or `label:KEY=VALUE`.
@@ -31,15 +30,21 @@ async fn survey(app: &str, planning: Planning, session: &Session) -> Result<Surv
 }
 
 pub async fn inspect(args: args::Inspect, session: &Session) -> Result<()> {
-    let permits = Permits {
-        dangerous_ignore_failing_api_services: args.dangerous_ignore_failing_api_services,
-        ..Permits::default()
+    let given = belay_spec::Options {
+        ignore_broken_apis: args.dangerous_ignore_failing_api_services,
+        filter: args.filters.to_filter(),
+        ..Default::default()
     };
     let Survey {
         engine,
         plan,
         chain,
-    } = survey(&args.app, permits.planning(&args.filters), session).await?;
+    } = survey(
+        &args.app,
+        super::options::of(Default::default(), given).planning,
+        session,
+    )
+    .await?;
     if args.raw || args.status {
         show::print(
             &plan
@@ -61,7 +66,7 @@ pub async fn inspect(args: args::Inspect, session: &Session) -> Result<()> {
         show::data(
             session.json,
             json!({"app": app, "revision": Past::all_of(&plan.baseline().head).pop(), "objects": reports}),
-            || show::report_table(&reports),
+            || belay_report::verdicts::table(&reports),
         )?;
     }
     if let Some(refusal) = plan.unreadable() {
@@ -127,7 +132,7 @@ pub async fn logs(args: args::Logs, session: &Session) -> Result<()> {
         let text = if json {
             json_line(&json!(line))
         } else {
-            show::log_line(&line)
+            belay_report::log_line(&line)
         };
         // No one is reading any more, as after `| head`.
         if show::outlet::write_data(&text).is_err() {

@@ -1,13 +1,14 @@
 //! One function for each command.
 
 mod app;
-mod app_file;
 mod catalog;
 mod change;
 mod check;
 mod custody;
+mod described;
 mod distribution;
 mod group;
+mod input;
 mod look;
 mod offline;
 mod operated;

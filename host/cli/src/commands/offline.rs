@@ -3,28 +3,29 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use belay_compat::built_in_config;
+use belay_directives::built_in_config;
 use belay_manifest::{printable, to_yaml, yaml_pieces};
 use belay_pipeline::Target;
 use serde_json::json;
 
-use super::app_file::LocalApp;
+use super::described::Described;
 use crate::show;
 use crate::{Session, args};
 
 pub async fn render(args: args::Render, session: &Session) -> Result<()> {
-    let namespace = session.given_namespace().unwrap_or("default");
-    let (renderer, namespace, release) = match &args.app_file {
-        Some(path) => {
-            let app = LocalApp::read(path, args.app.as_deref(), session)?;
-            (
-                app.renderer(&args.input, None, session).await?,
-                app.default_namespace().into(),
-                app.release_name(),
-            )
-        }
-        None => (session.renderer(args.input).await?, namespace.into(), None),
-    };
+    let app = Described::read(
+        args.app.as_deref(),
+        args.app_file.as_deref(),
+        &args.input,
+        true,
+        session,
+    )?;
+    let renderer = app.renderer(false, session).await?;
+    let (namespace, release) = (
+        app.spec.target.default_namespace,
+        app.spec.target.release_name,
+    );
+    let namespace = namespace.unwrap_or_else(|| "default".into());
     let kube_version = args
         .kube_version
         .map(|version| format!("v{}", version.trim_start_matches('v')));

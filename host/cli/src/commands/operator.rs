@@ -8,7 +8,7 @@ use belay_operator::{Config, OperatorScope, RunOptions};
 use belay_pipeline::Logs;
 
 use super::run::{Exit, Run};
-use crate::args::{self, Filters, InstallOperator, Permits};
+use crate::args::{self, InstallOperator};
 use crate::{Session, show};
 
 impl args::OperatorScope {
@@ -63,24 +63,23 @@ async fn install(args: InstallOperator, session: &Session) -> Result<Exit> {
     let deployer =
         &(session.deployer_of(App::new(install::NAME, &installation.namespace)?)).await?;
     let wanted = installation.wanted(&deployer.store.cluster, session.plugins()?, &session.events);
-    let mut options = args
-        .change
-        .options(Permits::default().planning(&Filters::default()));
+    let target = belay_spec::Target {
+        default_namespace: Some(installation.namespace.clone()),
+        ..Default::default()
+    };
+    let given = belay_spec::Options {
+        create_namespace: Some(true),
+        // New CRDs must not take an installed operator away.
+        patch: Some(args.crds_only),
+        ..Default::default()
+    };
+    let mut options = args.change.options(target, given);
     options.logs = Logs::Off;
-    let planning = &mut options.planning;
-    planning
-        .placement
-        .default_namespace
-        .clone_from(&installation.namespace);
-    planning.engine.create_namespace = true;
-    // New CRDs must not take an installed operator away.
-    (planning.compat.never_delete, planning.engine.allow_empty) = (args.crds_only, args.crds_only);
     let run = Run {
         session,
         deployer,
         change: &args.change,
         action: "deploy",
-        undo_on_failure: false,
     };
     Ok(run.carry_out(&wanted.await?, options).await?.0)
 }

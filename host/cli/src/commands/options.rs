@@ -1,17 +1,26 @@
-//! Turns flags into the pipeline's options.
+//! Turns flags into a layer of an app's options, and adds what is about this run alone.
 
-use anyhow::{Result, ensure};
-use belay_compat::{Limits, Placement};
-use belay_engine::{ApplyOptions, PlanOptions, RunOptions, WaitOptions};
-use belay_pipeline::{Logs, Naming, Options, Planning, Renewal};
+use belay_directives::Limits;
+use belay_pipeline::{Logs, Options, Planning, Renewal};
+use belay_spec::{self as spec, AppSpec, Target};
 
 use crate::args::{Change, Filters, Permits, Shaping, Waiting};
 use crate::session::{Session, who};
 
+/// For a run by whoever is at the terminal.
+pub fn of(target: Target, given: spec::Options) -> Options {
+    let mut options = Options::of(target, given);
+    (options.run.who, options.logs) = (who(), Logs::Annotated);
+    (
+        options.planning.renewal,
+        options.planning.directives.mask_diffs,
+    ) = (Renewal::EachDeploy, true);
+    options
+}
+
 impl Permits {
-    pub fn planning(&self, filters: &Filters) -> Planning {
-        let engine = PlanOptions {
-            recheck: self.recheck,
+    pub fn layer(&self) -> spec::Options {
+        spec::Options {
             skip_hooks: self.no_hooks,
             prune_first: self.prune_first,
             create_namespace: self.create_namespace,
@@ -20,106 +29,88 @@ impl Permits {
             allow_cascade: self.dangerous_allow_cascade,
             allow_data_loss: self.dangerous_allow_data_loss,
             ignore_broken_apis: self.dangerous_ignore_failing_api_services,
-            ..PlanOptions::default()
-        };
-        let mut planning = Planning {
-            engine,
-            renewal: Renewal::EachDeploy,
-            ..Planning::default()
-        };
-        planning.compat.filter = filters.to_filter();
-        planning.compat.mask_diffs = true;
-        planning.compat.settings.donor_apps = self.ownership_override_allowed_apps.clone();
-        planning.compat.settings.default_update_strategy =
-            self.apply_default_update_strategy.clone();
-        planning.compat.settings.ignore_failing_api_services =
-            self.dangerous_ignore_failing_api_services;
-        planning
+            default_update_strategy: self.apply_default_update_strategy.clone(),
+            ..spec::Options::default()
+        }
+    }
+
+    pub fn add_to(&self, planning: &mut Planning) {
+        planning.engine.recheck = self.recheck;
+        planning.directives.settings.donor_apps = self.ownership_override_allowed_apps.clone();
     }
 }
 
 impl Shaping {
-    pub async fn add_to(&self, mut planning: Planning, session: &Session) -> Result<Planning> {
+    /// Puts these flags and the two other groups over `spec`.
+    pub fn apply_to(&self, spec: &mut AppSpec, permits: &Permits, filters: &Filters) {
+        let mut labels = spec.options.labels.take().unwrap_or_default();
+        labels.extend(self.labels.clone());
+        let layer = spec::Options {
+            patch: self.patch,
+            filter: filters.to_filter(),
+            labels: Some(labels),
+            earlier_name: self.prev_app.clone(),
+            ..permits.layer()
+        };
+        spec.options = layer.over(std::mem::take(&mut spec.options));
+        let target = &mut spec.target;
+        target.namespace_map.extend(self.map_ns.clone());
+        for (place, flag) in [
+            (&mut target.into_namespace, &self.into_ns),
+            (&mut target.release_name, &self.release_name),
+            (&mut target.release_namespace, &self.release_namespace),
+        ] {
+            *place = flag.clone().or(place.take());
+        }
+    }
+
+    pub fn add_to(&self, planning: &mut Planning, session: &Session) {
         session.warn_of_idle_flags(&[(
             !self.allow_check && !self.allow_ns.is_empty(),
             "--allow-ns",
             "without --allow-check",
         )]);
-        ensure!(
-            self.labels
-                .iter()
-                .all(|(key, _)| !key.starts_with("belay.dev/")),
-            "--labels may not start with belay.dev/"
-        );
-        let limits = Limits {
+        planning.placement.limits = self.allow_check.then(|| Limits {
             namespaces: self.allow_ns.clone(),
             all_namespaces: self.allow_all_ns,
             cluster: self.allow_cluster,
-        };
-        planning.placement = Placement {
-            default_namespace: session.namespace().await?.into(),
-            into: self.into_ns.clone(),
-            map: self.map_ns.iter().cloned().collect(),
-            limits: self.allow_check.then_some(limits),
-        };
-        (planning.labels, planning.earlier_name) =
-            (self.labels.iter().cloned().collect(), self.prev_app.clone());
-        (planning.compat.never_delete, planning.compat.change_filter) =
-            (self.patch, self.diff_filter.clone());
-        planning.engine.allow_empty |= self.patch;
-        planning.rotate.clone_from(&self.rotate);
-        planning.reset_values = self.reset_values;
-        planning.release = Naming::new(self.release_name.clone(), self.release_namespace.clone())?;
-        planning.compat.settings.no_default_scoping = !self.default_label_scoping_rules;
-        Ok(planning)
+        });
+        (planning.rotate, planning.reset_values) = (self.rotate.clone(), self.reset_values);
+        planning.directives.change_filter = self.diff_filter.clone();
+        planning.directives.settings.no_default_scoping = !self.default_label_scoping_rules;
     }
 }
 
 impl Waiting {
-    pub fn run_options(&self) -> RunOptions {
-        let wait = WaitOptions {
-            enabled: true,
-            timeout: self.wait_timeout,
-            degraded_timeout: self.wait_degraded_timeout,
-            stable: self.wait_stable,
-            unprobed: self.wait_unprobed,
-            object_timeout: Some(self.wait_resource_timeout).filter(|timeout| !timeout.is_zero()),
-            keep_going: !self.exit_early_on_wait_error,
-        };
-        RunOptions {
-            apply: ApplyOptions {
-                timeout: self.wait_timeout,
-                concurrency: None,
-                keep_going: false,
-            },
-            wait,
-            who: who(),
-            resource: None,
-            restores: None,
-            history_limit: 0,
+    pub fn layer(&self) -> spec::Options {
+        spec::Options {
+            wait_timeout: self.wait_timeout,
+            wait_degraded_timeout: self.wait_degraded_timeout,
+            wait_stable: self.wait_stable,
+            wait_unprobed: self.wait_unprobed,
+            wait_object_timeout: self.wait_resource_timeout,
+            stop_at_wait_error: self.exit_early_on_wait_error,
+            ..spec::Options::default()
         }
     }
 }
 
 impl Change {
-    pub fn options(&self, mut planning: Planning) -> Options {
-        let (applying, mut run) = (&self.applying, self.waiting.run_options());
-        let timeout = applying.apply_timeout.unwrap_or(self.waiting.wait_timeout);
-        run.apply = ApplyOptions {
-            timeout,
-            concurrency: applying.apply_concurrency.map(Into::into),
-            keep_going: !applying.exit_early_on_apply_error,
+    /// These flags over `below`.
+    pub fn options(&self, target: Target, below: spec::Options) -> Options {
+        let layer = spec::Options {
+            wait: self.wait,
+            wait_for_pods: self.wait_ignored,
+            apply_timeout: self.applying.apply_timeout,
+            apply_concurrency: self.applying.apply_concurrency,
+            stop_at_apply_error: self.applying.exit_early_on_apply_error,
+            history_max: self.applying.history_max,
+            preview: self.diff_run,
+            ..self.waiting.layer()
         };
-        (run.wait.enabled, run.history_limit) = (self.wait, applying.history_max.into());
-        if !self.diff_run {
-            planning.engine.webhook_patience = timeout;
-        }
         Options {
-            planning,
-            lock: applying.locking.options(),
-            run,
-            logs: Logs::Annotated,
-            await_pods: self.wait_ignored,
+            lock: self.applying.locking.options(),
+            ..of(target, layer.over(below))
         }
     }
 }

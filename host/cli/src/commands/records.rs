@@ -2,16 +2,17 @@
 
 use anyhow::Result;
 use belay_cluster::records::App;
-use belay_compat::ObjectFilter;
 use belay_manifest::{Object, count};
 use belay_pipeline::{apps, compare_revisions};
+use belay_report::Table;
+use belay_spec::ObjectFilter;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::operated;
 use super::run::confirm;
 use crate::args::{Column, Locking};
-use crate::show::{self, Table};
+use crate::show;
 use crate::{Session, args};
 
 fn or_dash(value: Option<impl ToString>) -> String {
@@ -44,7 +45,7 @@ pub async fn list(args: args::List, session: &Session) -> Result<()> {
         );
         filters
             .iter()
-            .all(|filter| filter.selects(&record, Some(&record), Timestamp::now()))
+            .all(|filter| filter.selects(&record, "", Some(&record), Timestamp::now()))
     });
     if !args.column.is_empty() {
         let line = |listed: &apps::Listed| {
@@ -101,8 +102,8 @@ pub async fn history(args: args::History, session: &Session) -> Result<()> {
         let changes = compare_revisions(&store, [from, to]).await?;
         return show::data(
             session.json,
-            json!({"from": from, "to": to, "changes": show::revision_changes_json(&changes)}),
-            || show::revision_changes(&changes),
+            json!({"from": from, "to": to, "changes": belay_report::revision_changes_json(&changes)}),
+            || belay_report::revision_changes(&changes),
         );
     }
     history.retain(|past| {

@@ -8,11 +8,12 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use belay_engine::{Plan, Summary};
 use belay_pipeline::{Deployed, Deployer, Options, Planning, Review, Wanted};
+use belay_report::{Diffs, Ending, PlanView};
 
 use super::operated;
 use crate::Session;
 use crate::args::{Change, Display, Format};
-use crate::show::{self, Diffs, Ending, PlanView};
+use crate::show;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Exit {
@@ -45,7 +46,6 @@ pub struct Run<'a> {
     pub change: &'a Change,
     /// The command's name.
     pub action: &'a str,
-    pub undo_on_failure: bool,
 }
 
 impl Run<'_> {
@@ -56,6 +56,7 @@ impl Run<'_> {
         mut options: Options,
     ) -> Result<(Exit, Option<Deployed>)> {
         let (session, change, started) = (self.session, self.change, Instant::now());
+        let is_preview = options.planning.engine.preview;
         let diffs = match change.diff_changes {
             Some(true) => Diffs::All,
             None if std::io::stdout().is_terminal() && !session.json => Diffs::Updates,
@@ -66,23 +67,23 @@ impl Run<'_> {
             .view(self.deployer, diffs, &mut options.planning);
         session.warn_of_idle_flags(&[
             (
-                change.display.diff_exit_status && !change.diff_run,
+                change.display.diff_exit_status && !is_preview,
                 "--diff-exit-status",
                 "without --diff-run",
             ),
             (
-                !change.wait && !change.waiting.wait_stable.is_zero(),
+                !options.run.wait.enabled
+                    && change.waiting.wait_stable.is_some_and(|it| !it.0.is_zero()),
                 "--wait-stable",
                 "with --wait=false",
             ),
             (
-                change.diff_run && options.planning.compat.preflight.is_some(),
+                is_preview && options.planning.directives.preflight.is_some(),
                 "--preflight",
                 "with --diff-run",
             ),
         ]);
-        if change.diff_run {
-            options.planning.engine.preview = true;
+        if is_preview {
             let plan = self.deployer.preview(wanted, &options.planning).await?;
             let exit = change.display.show(&plan, &view, Format::Text, session)?;
             let by_apply = Exit::by_changes(change.applying.apply_exit_status, &plan);
@@ -97,7 +98,7 @@ impl Run<'_> {
                 &self.unless_operated(self.review(&view, asks)),
             )
             .await?;
-        let rollback = match self.undo_on_failure {
+        let rollback = match options.rollback_on_failure {
             true => self.undo(&deployed, options, &view).await,
             false => None,
         };
@@ -107,15 +108,15 @@ impl Run<'_> {
             plan,
             notes,
         } = &deployed;
-        Ending {
+        let ending = Ending {
             action: self.action,
             summary,
             plan: Some((plan, &view)),
             notes,
             rollback,
             took: started.elapsed(),
-        }
-        .show(session.json)?;
+        };
+        show::ending(&ending, session.json)?;
         let exit = if summary.outcome.is_good() {
             Exit::by_changes(change.applying.apply_exit_status, plan)
         } else {
@@ -221,7 +222,7 @@ pub fn confirm(json: bool) -> Result<()> {
 impl Display {
     /// Also has `planning` keep what the view shows.
     pub fn view(&self, deployer: &Deployer, diffs: Diffs, planning: &mut Planning) -> PlanView {
-        (planning.engine.diffs, planning.compat.mask_diffs) =
+        (planning.engine.diffs, planning.directives.mask_diffs) =
             (diffs != Diffs::None, self.diff_mask);
         let (cluster, app) = (&deployer.store.cluster, deployer.store.app.clone());
         PlanView {

@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use belay_manifest::{Document, printable, to_yaml};
 use belay_pipeline::Wanted;
 use belay_pipeline::apps::Stored;
+use belay_report::Diffs;
 use serde_json::json;
 
 use super::run::Exit;
-use crate::args::{self, Filters, Part, Permits};
-use crate::show::Diffs;
+use crate::args::{self, Part};
 use crate::{Session, show};
 
 pub async fn get(args: args::Get, session: &Session) -> Result<()> {
@@ -57,19 +57,15 @@ pub async fn get(args: args::Get, session: &Session) -> Result<()> {
         Part::Notes => {
             let notes = stored.notes()?;
             show::data(session.json, result("notes", json!(notes)), || {
-                show::notes(&notes)
+                belay_report::notes(&notes)
             })
         }
     }
 }
 
 pub async fn drift(args: args::Drift, session: &Session) -> Result<Exit> {
-    let permits = Permits {
-        recheck: args.recheck,
-        ..Permits::default()
-    };
-    let mut planning = permits.planning(&Filters::default());
-    planning.engine.preview = true;
+    let mut planning = super::options::of(Default::default(), Default::default()).planning;
+    planning.engine.recheck = args.recheck;
     let deployer = session.deployer(&args.app.name).await?;
     let view = args.display.view(&deployer, Diffs::All, &mut planning);
     let plan = deployer.preview(&Wanted::Current, &planning).await?;

@@ -3,17 +3,17 @@
 use belay_readiness::Report;
 use console::{measure_text_width, truncate_str};
 
-use super::{one_line, report};
+use belay_report::{one_line, verdicts};
 
 const MOST_LINES_OF_MESSAGE: usize = 4;
 
 /// A message that does not fit beside its object goes below it, unless a row above has said it.
 pub fn rows(root: &Report, width: usize) -> Vec<String> {
     let (mut rows, mut said) = (Vec::new(), Vec::<String>::new());
-    for (prefix, report) in report::tree(root) {
+    for (prefix, report) in verdicts::tree(root) {
         let state = report.verdict.state;
-        let state = report::style(state).for_stderr().apply_to(state);
-        let head = format!("  {}  {state}", report::name(&prefix, report));
+        let state = verdicts::style(state).for_stderr().apply_to(state);
+        let head = format!("  {}  {state}", verdicts::name(&prefix, report));
         let message = one_line(&report.verdict.message).replace('\t', " ");
         let whole = format!("{head}  {message}");
         if measure_text_width(&whole) <= width {

@@ -1,34 +1,21 @@
 //! Everything that is printed. Data goes to stdout, progress and errors to stderr.
-//!
-//! Text from files, plugins and clusters passes through [`printable`] on its
-//! way, and colour never carries meaning alone.
 
 mod attempt;
-pub mod diff;
-mod ending;
 mod live_tree;
-mod markdown;
 pub mod outlet;
-mod plan;
 mod progress;
-mod report;
-mod table;
 
 use std::io::ErrorKind;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use belay_engine::LogLine;
-use belay_manifest::{json_line, printable};
+use belay_manifest::json_line;
+use belay_report::{Ending, labelled};
 use console::Style;
 use serde_json::{Value, json};
 
 pub use attempt::Attempt;
-pub use ending::Ending;
-pub use plan::{Diffs, PlanView, revision_changes, revision_changes_json};
 pub use progress::Progress;
-pub use report::report_table;
-pub use table::Table;
 
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 
@@ -59,34 +46,19 @@ pub fn data(json: bool, value: Value, text: impl FnOnce() -> String) -> Result<(
     }
 }
 
-/// What templaters have to say, as lines that a terminal shows rather than obeys.
-pub fn notes(notes: &[String]) -> String {
-    let lines = notes.iter().flat_map(|note| note.lines());
-    lines.map(|line| format!("{}\n", printable(line))).collect()
-}
-
-pub fn log_line(line: &LogLine) -> String {
-    format!(
-        "{}\n",
-        printable(&format!(
-            "{} > {} | {}",
-            line.pod, line.container, line.line
-        ))
-    )
+pub fn ending(ending: &Ending, json: bool) -> Result<()> {
+    if json {
+        return print_json(&ending.json());
+    }
+    if ending.summary.outcome.is_good() {
+        print(&belay_report::notes(ending.notes))?;
+    }
+    eprint(&ending.text());
+    Ok(())
 }
 
 pub fn eprint(text: &str) {
     outlet::write_message(text);
-}
-
-/// `text` under a label, its later lines indented so that they cannot pass for Belay's own.
-fn labelled(label: &str, style: Style, text: &str) -> String {
-    let lines: Vec<_> = text.trim_end().lines().map(printable).collect();
-    format!(
-        "{} {}\n",
-        style.for_stderr().apply_to(label),
-        lines.join("\n    ")
-    )
 }
 
 pub fn error(error: &anyhow::Error, json: bool) {
@@ -104,9 +76,4 @@ pub fn error(error: &anyhow::Error, json: bool) {
     );
     text.extend(hint.map(|hint| labelled("  hint:", Style::new().cyan(), hint)));
     eprint(&text);
-}
-
-/// A message on one line, whatever line breaks the cluster put in it.
-fn one_line(text: &str) -> String {
-    printable(&text.lines().map(str::trim).collect::<Vec<_>>().join(" ")).into_owned()
 }

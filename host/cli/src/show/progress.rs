@@ -12,7 +12,8 @@ use belay_manifest::{ObjectId, count, json_line};
 use belay_readiness::{Report, State};
 use console::{Style, Term, truncate_str};
 
-use super::{eprint, labelled, live_tree, one_line, report};
+use super::{eprint, live_tree};
+use belay_report::{labelled, log_line, one_line, verdicts};
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
@@ -97,7 +98,7 @@ impl Progress {
                 screen.awaited.remove(&id);
                 screen.say(&line("gone", Style::new().green(), &id, ""));
             }
-            Event::Log(line) => screen.say(&format!("logs | {}", super::log_line(&line))),
+            Event::Log(line) => screen.say(&format!("logs | {}", log_line(&line))),
             Event::Judged(report) => screen.judged(report),
         }
     }
@@ -126,7 +127,7 @@ impl Screen {
         let (id, verdict) = (&report.id, &report.verdict);
         let text = line(
             &verdict.state.to_string(),
-            report::style(verdict.state),
+            verdicts::style(verdict.state),
             id,
             &verdict.message,
         );

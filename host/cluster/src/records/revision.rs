@@ -175,8 +175,12 @@ pub struct Revision {
     #[serde(default, skip_serializing_if = "is_default")]
     pub install_only: Vec<InstallOnly>,
     /// Helm's annotations alone make a hook, as they do not for kapp and did not in format 1.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub runs_helm_hooks: bool,
+    #[serde(
+        rename = "runs_helm_hooks",
+        default,
+        skip_serializing_if = "is_default"
+    )]
+    pub runs_chart_hooks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

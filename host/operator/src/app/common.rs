@@ -1,33 +1,15 @@
 //! The fields that Belay's App and kapp-controller's spell alike.
 
 use anyhow::{Result, bail};
+use belay_dialects::given;
+use belay_dialects::recipe::Recipe;
 use belay_manifest::Object;
-use belay_pipeline::Options;
+use belay_spec::Options;
+use belay_spec::schema::structural;
 use serde_json::Value;
 
 use super::{Destination, Identity, Steering};
-use crate::Config;
 use crate::schema::{described, flag, object, text};
-
-/// On an App of any kind, and on a PackageInstall, which passes them on to its App.
-pub const DATA_ANNOTATIONS: [&str; 2] = ["belay.dev/allow-data-loss", "belay.dev/keep-data"];
-
-/// Adds what the App's annotations say of its stored data to what its spec does.
-pub fn heed_data_annotations(object: &Object, options: &mut Options) {
-    let is_set = |key| matches!(object.annotation(key), Some("" | "true"));
-    let [allows_loss, keeps] = DATA_ANNOTATIONS.map(is_set);
-    let plan = &mut options.planning.engine;
-    plan.keep_data |= keeps;
-    plan.allow_data_loss |= allows_loss;
-    // Of two standing orders for its deletion, the safer one holds.
-    plan.allow_data_loss &= !(plan.keep_data && object.is_being_deleted());
-}
-
-/// The text at `path` of the spec, unless it is empty.
-pub fn given(object: &Object, path: &[&str]) -> Option<String> {
-    let text = object.text(&[&["spec"], path].concat());
-    (!text.is_empty()).then(|| text.into())
-}
 
 pub fn steering(object: &Object) -> Steering {
     let is_set = |field| *object.at(&["spec", field]) == true;
@@ -39,7 +21,7 @@ pub fn steering(object: &Object) -> Steering {
     }
 }
 
-pub fn destination(object: &Object, record: String, config: &Config) -> Result<Destination> {
+pub fn destination(object: &Object, record: String, delete: Options) -> Result<Destination> {
     let own = object.namespace().to_owned();
     let reference = |field| given(object, &["cluster", "kubeconfigSecretRef", field]);
     let (identity, namespace) = match (given(object, &["serviceAccountName"]), reference("name")) {
@@ -67,12 +49,13 @@ pub fn destination(object: &Object, record: String, config: &Config) -> Result<D
         identity,
         record,
         namespace,
-        delete: config.options(),
+        delete,
     })
 }
 
 /// The schema of a spec with these fields, and `fetch` and `template`.
 pub fn spec_schema() -> Value {
+    let mut recipe = structural::<Recipe>();
     let secret = object([
         (
             "name",
@@ -103,8 +86,8 @@ pub fn spec_schema() -> Value {
             "defaultNamespace",
             described("The namespace for objects that name none.", text()),
         ),
-        ("fetch", belay_pipeline::recipe::fetch_schema()),
-        ("template", belay_pipeline::recipe::template_schema()),
+        ("fetch", recipe["properties"]["fetch"].take()),
+        ("template", recipe["properties"]["template"].take()),
         (
             "syncPeriod",
             described("How often the sources are polled.", text()),

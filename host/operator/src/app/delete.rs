@@ -88,9 +88,11 @@ impl Run<'_> {
             return Ok(GOING);
         }
 
-        let (cancel, mut options) = (ctx.cancel.child_token(), destination.delete.clone());
+        let (cancel, given) = (ctx.cancel.child_token(), destination.delete.clone());
         let remove = async {
-            let store = self.connect(&destination, &mut options).await?;
+            let (store, options) = self
+                .connect(&destination, Default::default(), given)
+                .await?;
             let (deployer, _) = self.deployer(store, &cancel);
             let accept: Review = Arc::new(|_| Ok(()));
             let deployed = Box::pin(deployer.deploy(&Wanted::Deleted, &options, &accept)).await?;

@@ -61,12 +61,12 @@ impl Run<'_> {
     }
 
     async fn carry_out(&mut self, job: &Job, cancel: &CancellationToken) -> Result<Ended> {
-        if job.app.options.planning.engine.preview {
+        if job.options.planning.engine.preview {
             return Box::pin(self.preview(job)).await;
         }
         let (mut hold, store) = (job.hold.clone(), &job.deployer.store);
         let mut deployed = self.pipeline(job, &job.wanted, hold.as_ref()).await?;
-        if hold.is_none() && job.app.rollback_on_failure && !cancel.is_cancelled() {
+        if hold.is_none() && job.options.rollback_on_failure && !cancel.is_cancelled() {
             hold = self.hold_after(&deployed, store).await?;
             if let Some(hold) = &mut hold {
                 self.series().failures.inc();
@@ -76,9 +76,9 @@ impl Run<'_> {
                     hold.renders = rollback::sealed(&failed, store).await?;
                 }
                 self.note(Some(hold)).await?;
+                let earlier = Wanted::Undone(deployed.failed_revision().unwrap_or_default());
                 // Its plan is not needed any more, and may be large.
                 drop(deployed);
-                let earlier = Wanted::Revision(Some(hold.to));
                 let undone = self.pipeline(job, &earlier, Some(hold)).await;
                 deployed = undone.with_context(|| not_undone(hold))?;
             }
@@ -118,7 +118,7 @@ impl Run<'_> {
         self.memory.guard.iter().for_each(drift::Guard::stand_down);
         self.memory.is_settled = false;
         let review = self.review(job);
-        let deployed = Box::pin(job.deployer.deploy(wanted, &job.app.options, &review)).await;
+        let deployed = Box::pin(job.deployer.deploy(wanted, &job.options, &review)).await;
         let deployed = deployed.inspect_err(|_| self.blame_step())?;
         self.has_run = true;
         self.tell_of_repair(&deployed).await;
@@ -153,7 +153,7 @@ impl Run<'_> {
     async fn preview(&mut self, job: &Job) -> Result<Ended> {
         let plan = job
             .deployer
-            .preview(&job.wanted, &job.app.options.planning)
+            .preview(&job.wanted, &job.options.planning)
             .await;
         let plan = plan.inspect_err(|_| self.blame_step())?;
         for change in plan.changes().iter().filter(|it| it.op.is_listed()) {
@@ -181,7 +181,7 @@ impl Run<'_> {
         let (store, identity) = (job.deployer.store.clone(), job.identity.clone());
         let (finalizers, who) = (
             self.adapter.finalizers(&ctx.object),
-            job.app.options.run.who.clone(),
+            job.options.run.who.clone(),
         );
         let runtime = tokio::runtime::Handle::current();
         Arc::new(move |plan: &Plan| {

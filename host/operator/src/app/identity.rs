@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use belay_cluster::{Anonymous, Bearer, Cluster, Error};
-use belay_pipeline::recipe::{AddressPolicy, Content};
+use belay_pipeline::input::{AddressPolicy, Content};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;

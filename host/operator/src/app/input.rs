@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use belay_manifest::{Object, digest, items};
-use belay_pipeline::recipe::{Content, Owner, Reference, ReferenceKind, References, Resolved};
+use belay_pipeline::input::{Content, Reference, ReferenceKind, References, Resolved};
+use belay_spec::AppSpec;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
@@ -49,18 +50,21 @@ pub async fn resolve(
     object: &Object,
     app: &App,
 ) -> Result<(Resolved, String)> {
-    let (sources, owner) = (&ctx.runtime.sources, owner(&ctx.latest(), app));
-    let resolved = sources.resolve(&app.recipe, &owner, ctx.clone()).await?;
+    let spec = with_metadata(&app.spec, &ctx.latest());
+    let resolved = ctx.runtime.sources.resolve(&spec, ctx.clone()).await?;
     let input = given(&resolved.fingerprint, object);
     Ok((resolved, input))
 }
 
-fn owner(object: &Object, app: &App) -> Owner {
-    let mut metadata = marks::chosen_metadata(object);
-    if let Some(name) = &app.name {
-        metadata["name"] = name.as_str().into();
+/// Templaters see the newest metadata, without the operator's own marks.
+fn with_metadata(spec: &AppSpec, object: &Object) -> AppSpec {
+    let mut spec = spec.clone();
+    if let Some(resource) = &mut spec.resource {
+        let name = resource.metadata["name"].take();
+        resource.metadata = marks::chosen_metadata(object);
+        resource.metadata["name"] = name;
     }
-    Owner { metadata }
+    spec
 }
 
 fn unsteered_spec(object: &Object) -> Object {
@@ -102,10 +106,10 @@ pub fn remedies(object: &Object, has_failed: bool) -> String {
 mod tests {
     use belay_engine::Events;
     use belay_pipeline::Plugins;
-    use belay_pipeline::recipe::Sources;
+    use belay_pipeline::input::Sources;
 
     use super::*;
-    use crate::{Config, native};
+    use crate::Config;
 
     struct Stored(Vec<Object>);
 
@@ -157,11 +161,10 @@ mod tests {
                 stored.find("App", "secret-held").unwrap(),
                 Config::default(),
             );
-            let app = native::app(object, &config).unwrap();
+            let spec = with_metadata(&belay_dialects::belay::spec(object).unwrap(), object);
             let plugins = Plugins::discover(&[], &Events::new(drop)).unwrap();
             let sources = Sources::for_tenants(config.sources(), plugins).unwrap();
-            let owner = owner(object, &app);
-            let resolved = sources.resolve(&app.recipe, &owner, stored.clone());
+            let resolved = sources.resolve(&spec, stored.clone());
             assert_eq!(
                 given(&resolved.await.unwrap().fingerprint, object),
                 marks::Hold::of(object).unwrap().input

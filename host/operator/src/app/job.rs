@@ -1,17 +1,18 @@
 //! Works out what an App's reconcile is to deploy, if anything.
 
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use belay_cluster::Cluster;
 use belay_cluster::records::{self, Store};
-use belay_pipeline::recipe::{Recipe, Resolved, TemplateStep};
-use belay_pipeline::{Deployer, Imprint, Options, Renderer, Wanted};
+use belay_dialects::with_data_annotations;
+use belay_pipeline::input::Resolved;
+use belay_pipeline::{Deployer, Imprint, Options, Planning, Renderer, Wanted};
+use belay_spec::{AppSpec, Step, Target};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::common::heed_data_annotations;
 use super::marks::{self, Hold, Request};
 use super::reconcile::{Ended, Run};
 use super::{App, Destination, Identity, StepReport, home, input, rollback};
@@ -19,7 +20,8 @@ use crate::lock;
 
 /// All that is settled before the pipeline starts.
 pub struct Job {
-    pub app: App,
+    pub options: Options,
+    pub sync_period: Duration,
     pub identity: Identity,
     pub deployer: Deployer,
     /// Without it, there is a hold.
@@ -37,9 +39,9 @@ enum Found {
 }
 
 /// A templater that resolves image tags counts too, as they may move.
-fn has_remote_input(recipe: &Recipe) -> bool {
-    let may_resolve = |it: &_| matches!(it, TemplateStep::Kbld(_) | TemplateStep::Plugin(_));
-    recipe.fetch.iter().any(|it| it.inline.is_none()) || recipe.template.iter().any(may_resolve)
+fn has_remote_input(spec: &AppSpec) -> bool {
+    let may_resolve = |it: &Step| it.offline.is_none() && !["sops", "ytt"].contains(&&*it.name);
+    spec.sources.iter().any(|it| it.origin.url().is_some()) || spec.steps.iter().any(may_resolve)
 }
 
 impl Run<'_> {
@@ -49,11 +51,11 @@ impl Run<'_> {
         cancel: &CancellationToken,
     ) -> Result<Result<Job, Ended>> {
         let (ctx, adapter, progress) = (self.ctx, self.adapter, self.progress);
-        let mut app = self.keeping_up(adapter.app(ctx)).await?;
+        let app = self.keeping_up(adapter.app(ctx)).await?;
         progress.edit(|report| report.facts = app.facts.clone());
         let destination = adapter.destination(ctx).await?;
-        (self.sync_period, self.polls) = (app.sync_period, has_remote_input(&app.recipe));
-        self.options = Some(app.options.clone());
+        (self.sync_period, self.polls) = (app.sync_period, has_remote_input(&app.spec));
+        self.options = Some(app.spec.options.clone());
 
         // What it depends on may be what makes its ServiceAccount or its Secrets.
         let is_up = self.recalled.is_ready
@@ -64,8 +66,9 @@ impl Run<'_> {
             return Ok(Err(Ended::Blocked(obstacles)));
         }
         self.reason = "IdentityFailed";
-        let mut store = self.connect(&destination, &mut app.options).await?;
-        store.cluster = store.cluster.paced(app.rate);
+        let (target, given) = (app.spec.target.clone(), app.spec.options.clone());
+        let (mut store, mut options) = self.connect(&destination, target, given).await?;
+        store.cluster = store.cluster.paced(app.spec.options.rate);
         let (deployer, imprint) = self.deployer(store, cancel);
 
         self.reason = "DeployFailed";
@@ -73,7 +76,7 @@ impl Run<'_> {
         if self.request.is_some() {
             progress.start_afresh();
         }
-        let found = Box::pin(self.find_input(&app, &deployer, &mut hold)).await;
+        let found = Box::pin(self.find_input(&app, &options.planning, &deployer, &mut hold)).await;
         self.note(hold.as_ref()).await?;
         let (input, wanted) = match (found, &hold) {
             (Ok(Found::Nothing(ended)), _) => return Ok(Err(ended)),
@@ -93,12 +96,13 @@ impl Run<'_> {
         self.reason = "DeployFailed";
         progress.edit(|report| report.deploy = StepReport::begun());
         adapter.prepare(ctx, &deployer.store.cluster).await?;
-        let engine = &mut app.options.planning.engine;
+        let engine = &mut options.planning.engine;
         engine.is_upkeep = self.request.is_none();
         // To name the fields of a repair.
         engine.diffs = engine.is_upkeep && self.recalled.has_deployed;
         Ok(Ok(Job {
-            app,
+            options,
+            sync_period: app.sync_period,
             identity: destination.identity,
             deployer,
             input,
@@ -112,6 +116,7 @@ impl Run<'_> {
     async fn find_input(
         &mut self,
         app: &App,
+        planning: &Planning,
         deployer: &Deployer,
         hold: &mut Option<Hold>,
     ) -> Result<Found> {
@@ -143,7 +148,7 @@ impl Run<'_> {
         // The first release noted no settings, but a status is of one spec.
         hold.take_if(|it| it.settings.is_none() && self.recalled.failure.is_none());
         if let Some(held) = hold {
-            let imprint = deployer.imprint(&renderer, &app.options.planning).await?;
+            let imprint = deployer.imprint(&renderer, planning).await?;
             if is_asked || rollback::is_against(held, &imprint, store).await? {
                 held.renders = rollback::sealed(&imprint, store).await?;
                 held.settings = Some(held.remedies(&ctx.object));
@@ -156,7 +161,9 @@ impl Run<'_> {
         progress.edit(|report| report.template = None);
         if !is_known
             && let Some(obstacles) = self.obstacles(Some(&resolved.revisions)).await?
-            && !is_deployed(deployer, &renderer, app).await.unwrap_or(false)
+            && !is_deployed(deployer, &renderer, planning)
+                .await
+                .unwrap_or(false)
         {
             return Ok(Found::Nothing(Ended::Blocked(obstacles)));
         }
@@ -181,39 +188,36 @@ impl Run<'_> {
         }
     }
 
-    /// The app's records, as the App's identity. Also completes `options`.
+    /// The app's records, as the App's identity, and the options to run with.
     pub(super) async fn connect(
         &mut self,
         destination: &Destination,
-        options: &mut Options,
-    ) -> Result<Store> {
+        mut target: Target,
+        given: belay_spec::Options,
+    ) -> Result<(Store, Options)> {
         let (ctx, runtime) = (self.ctx, &self.ctx.runtime);
         let connection = (runtime.identities.connect(&destination.identity, ctx)).await?;
         let cluster = self.memory.connection.insert(connection).cluster();
         let namespace = (destination.namespace.as_deref()).unwrap_or(cluster.default_namespace());
         let app = records::App::new(&destination.record, namespace)?;
-        let placement = &mut options.planning.placement;
-        if placement.default_namespace.is_empty() {
-            placement.default_namespace = namespace.into();
-        }
+        (target.default_namespace).get_or_insert_with(|| namespace.into());
+        let mut options = Options::of(target, with_data_annotations(&ctx.object, given));
         options.lock.who.clone_from(&runtime.who);
         options.run.who = match marks::asker(&ctx.object).filter(|_| self.request.is_some()) {
             Some(asker) => format!("{asker} through {}", runtime.who),
             None => runtime.who.clone(),
         };
-        options.planning.engine.webhook_patience = options.run.apply.timeout;
         options.run.resource = Some(records::AppResource {
             group: self.adapter.kind().group.into(),
             namespace: ctx.object.namespace().into(),
             name: ctx.object.name().into(),
             is_remote: matches!(destination.identity, Identity::Kubeconfig { .. }),
         });
-        heed_data_annotations(&ctx.object, options);
         let store = Store { cluster, app };
         if self.request != Some(Request::LeaveBehind) {
             home::ensure_at_home(ctx, destination, &store, self.recalled.has_deployed).await?;
         }
-        Ok(store)
+        Ok((store, options))
     }
 
     /// One that reports to this run, and where it puts the imprint of its render.
@@ -248,10 +252,14 @@ impl Run<'_> {
 }
 
 /// Whether the App renders its newest revision, so that it has nothing to wait with.
-async fn is_deployed(deployer: &Deployer, renderer: &Renderer, app: &App) -> Result<bool> {
+async fn is_deployed(
+    deployer: &Deployer,
+    renderer: &Renderer,
+    planning: &Planning,
+) -> Result<bool> {
     let Some(newest) = deployer.store.head().await?.state.history.pop() else {
         return Ok(false);
     };
-    let imprint = deployer.imprint(renderer, &app.options.planning).await?;
+    let imprint = deployer.imprint(renderer, planning).await?;
     Ok(imprint.is_like(&Imprint::of_revision(&deployer.store, &newest).await?))
 }

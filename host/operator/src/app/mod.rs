@@ -28,8 +28,7 @@ mod upkeep;
 
 use std::time::Duration;
 
-use belay_pipeline::Options;
-use belay_pipeline::recipe::Recipe;
+use belay_spec::{AppSpec, Options, Span};
 use serde_json::Value;
 
 pub use adapter::{Adapter, Recalled, Steering};
@@ -50,38 +49,27 @@ pub struct Destination {
     pub record: String,
     /// Of the records. By default the ServiceAccount's namespace, or the kubeconfig's.
     pub namespace: Option<String>,
-    /// For deleting; start from [`Config::options`].
+    /// For deleting, from [`Config::options`].
     pub delete: Options,
 }
 
 /// What to deploy there.
 #[derive(Clone)]
 pub struct App {
-    pub recipe: Recipe,
-    /// What templaters are told that it is called, if not what the resource is.
-    pub name: Option<String>,
-    /// Start from [`Config::options`]. An empty default namespace stands for that of the records.
-    /// With `preview`, what would change is only reported.
-    pub options: Options,
-    /// How often sources are polled; from [`Config::sync_period`].
+    pub spec: AppSpec,
+    /// How often sources are polled.
     pub sync_period: Duration,
-    pub rollback_on_failure: bool,
-    /// At most this many requests a second, after a burst of so many.
-    pub rate: Option<(f64, u32)>,
     /// Whatever the adapter wants to find again in [`Report::facts`].
     pub facts: Value,
 }
 
 impl App {
-    /// With the operator's defaults for all else.
-    pub fn new(recipe: Recipe, config: &Config) -> Self {
+    /// With the operator's defaults for what is not said.
+    pub fn new(mut spec: AppSpec, sync_period: Option<Span>, config: &Config) -> Self {
+        spec.options = config.options(spec.options);
         Self {
-            recipe,
-            name: None,
-            options: config.options(),
-            sync_period: config.sync_period(None),
-            rollback_on_failure: config.deploy.rollback_on_failure.unwrap_or_default(),
-            rate: None,
+            spec,
+            sync_period: config.sync_period(sync_period),
             facts: Value::Null,
         }
     }

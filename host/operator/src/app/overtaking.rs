@@ -6,9 +6,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use belay_dialects::recipe::Recipe;
 use belay_engine::Events;
 use belay_manifest::Object;
-use belay_pipeline::recipe::{Recipe, Resolved};
+use belay_pipeline::input::Resolved;
 
 use super::job::Job;
 use super::{Adapter, input, rollback};
@@ -31,7 +32,7 @@ pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: 
     let (mut judged, mut is_due) = (job.input.clone().ok(), ctx.tracked.has_changed());
     loop {
         if !std::mem::take(&mut is_due) {
-            let _ = tokio::time::timeout(job.app.sync_period, ctx.tracked.changed()).await;
+            let _ = tokio::time::timeout(job.sync_period, ctx.tracked.changed()).await;
         }
         let latest = ctx.latest();
         if adapter.steering(&latest).paused {
@@ -40,7 +41,8 @@ pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: 
         let is_overtaken = async {
             let mut app = adapter.app(ctx).await?;
             if has_other_sources(ctx, &latest) {
-                app.recipe = Recipe::from_spec(latest.at(&["spec"]))?;
+                let recipe = Recipe::read(latest.at(&["spec"]))?;
+                app.spec = recipe.into_spec(latest.at(&["metadata"]).clone())?;
             }
             let (resolved, input) = input::resolve(ctx, &latest, &app).await?;
             let is_other = judged.as_ref() != Some(&input) && !is_same(job, resolved).await?;
@@ -58,7 +60,7 @@ pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: 
 /// Input that cannot be rendered is nothing to deploy, so the run may as well come to its end.
 async fn is_same(job: &Job, resolved: Resolved) -> Result<bool> {
     let renderer = (resolved.download().await?.renderer(&Events::new(drop))).await?;
-    let imprint = (job.deployer.imprint(&renderer, &job.app.options.planning)).await?;
+    let imprint = (job.deployer.imprint(&renderer, &job.options.planning)).await?;
     let running = lock(&job.imprint).clone();
     match (&job.hold, running) {
         (Some(hold), _) => rollback::is_against(hold, &imprint, &job.deployer.store).await,

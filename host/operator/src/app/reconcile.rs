@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use belay_budget::Refusal;
 use belay_manifest::Object;
-use belay_pipeline::Options;
+use belay_spec::Options;
 use futures::future::BoxFuture;
 
 use super::dependencies::Obstacles;

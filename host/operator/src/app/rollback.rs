@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use belay_budget::Refusal;
 use belay_cluster::records::{RevisionInfo, Store};
 use belay_manifest::Object;
-use belay_pipeline::{Deployed, Imprint, rollback_target};
+use belay_pipeline::{Deployed, Imprint, rollback_target, undo_target};
 use serde_json::json;
 
 use super::input;
@@ -100,9 +100,7 @@ impl Run<'_> {
             return Ok(None);
         }
         let history = store.head().await?.state.history;
-        let last = history.last().filter(|last| last.number == failed);
-        let target = rollback_target(&history);
-        let target = target.filter(|it| last.is_some_and(|last| last.digest != it.digest));
+        let target = undo_target(&store.app, &history, failed).ok();
         let cause = self.progress.presentable(&cause.to_string());
         Ok(target.map(|target| Hold {
             cause: Some(cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into()),

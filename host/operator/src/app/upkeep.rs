@@ -50,9 +50,11 @@ impl Run<'_> {
     /// Whether there is a revision to keep up.
     async fn repair_newest(&mut self) -> Result<bool> {
         let destination = self.adapter.destination(self.ctx).await?;
-        let mut options = (self.options.clone()).unwrap_or_else(|| destination.delete.clone());
+        let given = (self.options.clone()).unwrap_or_else(|| destination.delete.clone());
         let cancel = self.ctx.cancel.child_token();
-        let store = self.connect(&destination, &mut options).await?;
+        let (store, mut options) = self
+            .connect(&destination, Default::default(), given)
+            .await?;
         if self.is_at_rest(&store.cluster).await {
             return Ok(true);
         }

@@ -1,5 +1,7 @@
 //! The CRD of kapp-controller's App, for a cluster that has none.
 
+use belay_dialects::carvel::Deploy;
+use belay_spec::schema::structural;
 use serde_json::{Value, json};
 
 use super::APP;
@@ -25,16 +27,8 @@ pub fn loosen(schema: &mut Value) {
 }
 
 pub fn spec_schema() -> Value {
-    let raw = || object([("rawOptions", list(text()))]);
-    let kapp = object([
-        ("intoNs", text()),
-        ("mapNs", list(text())),
-        ("rawOptions", list(text())),
-        ("inspect", raw()),
-        ("delete", raw()),
-    ]);
     let mut spec = common::spec_schema();
-    spec["properties"]["deploy"] = list(object([("kapp", kapp)]));
+    spec["properties"]["deploy"] = structural::<Vec<Deploy>>();
     loosen(&mut spec);
     spec
 }

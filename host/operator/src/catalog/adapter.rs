@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use belay_cluster::{Cluster, records};
+use belay_dialects::carvel::is_marked;
+use belay_dialects::recipe::{PluginStep, Recipe, TemplateStep};
 use belay_manifest::Object;
-use belay_pipeline::Options;
-use belay_pipeline::recipe::{PluginStep, Recipe, TemplateStep};
+use belay_spec::Options;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -27,11 +28,11 @@ use super::target::{self, CHART_PAUSED};
 use super::{APP, ENTRY, HELM_RELEASE, Settings, rules};
 use crate::app::marks::{REQUEST, Request};
 use crate::app::{Adapter, App, Destination, Identity, Recalled, Rejection, Report, Steering};
-use crate::carvel::{self, is_marked};
+use crate::carvel;
 use crate::kind::Kind;
+use crate::lock;
 use crate::runtime::ReconcileContext;
 use crate::schema::parse;
-use crate::{Config, lock};
 
 const PAUSED: &str = "app-operator.giantswarm.io/paused";
 /// The annotations that can keep an App from running, beside Belay's own.
@@ -89,12 +90,12 @@ fn is_left_alone(app: &Object) -> bool {
         .contains(&Some("true"))
 }
 
-fn options(config: &Config, action: &Action) -> Options {
-    let mut options = config.options();
-    if let Some(timeout) = action.timeout {
-        (options.run.wait.timeout, options.run.apply.timeout) = (timeout.0, timeout.0);
+fn options(action: &Action) -> Options {
+    Options {
+        wait_timeout: action.timeout,
+        apply_timeout: action.timeout,
+        ..Options::default()
     }
-    options
 }
 
 async fn identity(ctx: &ReconcileContext, spec: &AppSpec) -> Result<Identity> {
@@ -212,12 +213,15 @@ impl CatalogApps {
             _ if status::is_installed(object) => &spec.upgrade,
             _ => &spec.install,
         };
+        let mut app = recipe.into_spec(json!({"name": release_name(object)}))?;
+        (app.name, app.options) = (release_name(object).into(), options(action));
+        (app.target.namespace, app.depends_on) = (
+            Some(spec.namespace.clone()),
+            self.steering(object).depends_on,
+        );
         Ok(App {
-            name: Some(release_name(object).into()),
-            options: options(config, action),
-            sync_period: config.sync_period(Some(self.settings.sync_period)),
             facts: json!({"version": chart.version, "appVersion": chart.app_version}),
-            ..App::new(recipe, config)
+            ..App::new(app, Some(self.settings.sync_period), config)
         })
     }
 }
@@ -297,7 +301,7 @@ impl Adapter for CatalogApps {
             Ok(Destination {
                 identity,
                 record: release_name(&ctx.object).into(),
-                delete: options(ctx.config(), &spec.uninstall),
+                delete: ctx.config().options(options(&spec.uninstall)),
                 namespace: Some(spec.namespace),
             })
         }))

@@ -4,9 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
+use belay_dialects::recipe::{FetchStep, Recipe};
 use belay_fetch::{below_repository, chart_link, shown_url};
 use belay_manifest::Object;
-use belay_pipeline::recipe::{Chart, ChartRepository, FetchStep, Http, Owner, Recipe};
+use belay_pipeline::input::NoReferences;
+use belay_spec::{Chart, ChartRepository, Http};
 use futures::future::BoxFuture;
 
 use super::entries::mirrored;
@@ -14,7 +16,6 @@ use super::index::{FRESH_FOR, Index, Library, Listed, first_document, text_of};
 use super::spec::{AppSpec, CatalogSpec, Restrictions, spec_of};
 use super::status::{PULL_FAILED, reported_as, word_of};
 use crate::app::Rejection;
-use crate::install::Nothing;
 use crate::lock;
 use crate::runtime::ReconcileContext;
 
@@ -146,7 +147,10 @@ impl Search<'_> {
             let sources = &self.ctx.runtime.sources;
             let fetched = async {
                 sources
-                    .resolve(&recipe, &Owner::default(), Arc::new(Nothing))
+                    .resolve(
+                        &recipe.into_spec(Default::default())?,
+                        Arc::new(NoReferences),
+                    )
                     .await?
                     .download()
                     .await

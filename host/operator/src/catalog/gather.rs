@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use belay_cluster::Cluster;
+use belay_dialects::recipe::ValuesSource;
 use belay_manifest::{Object, digest};
-use belay_pipeline::recipe::{Content, ValuesSource};
+use belay_pipeline::input::Content;
 use serde_json::{Map, Value, json};
 
 use super::reach::{OutOfReach, Reach, if_in_reach};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use belay_fetch::{below_repository, shown_url};
 use belay_manifest::{Reader, decode, items};
-use belay_pipeline::recipe::Sources;
+use belay_pipeline::input::Sources;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;

@@ -28,9 +28,9 @@ pub(crate) use status::describe;
 pub use values::Leaf;
 
 use crate::app::Reconciler;
-use crate::config::Span;
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
+use belay_spec::Span;
 use spec::{CLUSTER_LABEL, UNIQUE_VERSION, VERSION_LABEL};
 
 const GROUP: &str = "application.giantswarm.io";

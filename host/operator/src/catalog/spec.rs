@@ -7,8 +7,8 @@ use belay_manifest::Object;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Span;
 use crate::kind::Kind;
+use belay_spec::Span;
 
 pub const VERSION_LABEL: &str = "app-operator.giantswarm.io/version";
 pub const CLUSTER_LABEL: &str = "giantswarm.io/cluster";

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use belay_cluster::records::{App, State};
 use belay_cluster::{Cluster, Mode};
-use belay_compat::helm::Sought;
 use belay_manifest::Object;
+use belay_takeover::helm::Sought;
 use serde_json::json;
 
 use super::CHART;

@@ -1,19 +1,14 @@
 //! The CRD of Belay's App.
 
+use belay_spec::schema::structural;
+use belay_spec::{Options, Span};
 use serde_json::{Value, json};
 
 use super::APP;
 use crate::app::common;
-use crate::schema::{self, column, described, flag, integer, list, object, text, time, with};
+use crate::schema::{self, column, described, integer, list, object, text, time, with};
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
-
-fn duration() -> Value {
-    with(
-        text(),
-        json!({"pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$", "maxLength": 32}),
-    )
-}
 
 fn name(longest: u32) -> Value {
     with(
@@ -34,85 +29,6 @@ fn validated<const N: usize>(schema: Value, rules: [(&str, &str); N]) -> Value {
     )
 }
 
-fn deploy() -> Value {
-    let count = with(integer(), json!({"minimum": 0, "maximum": 1000}));
-    let fields = [
-        (
-            "wait",
-            "Wait until the objects are up. By default, true.",
-            flag(),
-        ),
-        (
-            "waitTimeout",
-            "Fail if no object becomes ready for this long.",
-            duration(),
-        ),
-        (
-            "waitDegradedTimeout",
-            "Fail once an object has been degraded for this long.",
-            duration(),
-        ),
-        (
-            "waitStable",
-            "Each object must stay up for this long.",
-            duration(),
-        ),
-        (
-            "waitUnprobed",
-            "How long a new container without a readiness or startup probe is watched.",
-            duration(),
-        ),
-        (
-            "applyTimeout",
-            "How long an unreachable webhook is tried again.",
-            duration(),
-        ),
-        ("historyMax", "How many revisions to keep.", count),
-        (
-            "rollbackOnFailure",
-            "After a failure, go back until the input changes.",
-            flag(),
-        ),
-        (
-            "createNamespace",
-            "Create the namespace of the records if it is missing.",
-            flag(),
-        ),
-        ("skipHooks", "Run no hooks.", flag()),
-        (
-            "pruneFirst",
-            "Prune workloads and Services before the other changes.",
-            flag(),
-        ),
-        (
-            "allowEmpty",
-            "Accept input without objects, and so prune them all.",
-            flag(),
-        ),
-        (
-            "allowCascade",
-            "Prune Namespaces and CRDs even if others' objects go with them.",
-            flag(),
-        ),
-        (
-            "allowDataLoss",
-            "Destroy the stored data that a prune, a replacement or a deletion would keep.",
-            flag(),
-        ),
-        (
-            "keepData",
-            "Deleting the App keeps its stored data, as a prune does.",
-            flag(),
-        ),
-        (
-            "takeOwnership",
-            "Take objects that belong to another app.",
-            flag(),
-        ),
-    ];
-    object(fields.map(|(name, description, schema)| (name, described(description, schema))))
-}
-
 fn spec() -> Value {
     let mut spec = common::spec_schema();
     let fields = &mut spec["properties"];
@@ -131,10 +47,10 @@ fn spec() -> Value {
     );
     fields["deploy"] = described(
         "Deploy options, which override the operator's defaults.",
-        deploy(),
+        structural::<Options>(),
     );
     for (path, more) in [
-        ("/syncPeriod", duration()),
+        ("/syncPeriod", structural::<Span>()),
         ("/serviceAccountName", name(253)),
         ("/defaultNamespace", name(63)),
         ("/cluster", json!({"required": ["kubeconfigSecretRef"]})),

@@ -4,22 +4,20 @@ mod definition;
 mod status;
 
 use anyhow::Result;
+use belay_dialects::belay;
 use belay_manifest::Object;
-use belay_pipeline::Naming;
-use belay_pipeline::recipe::Recipe;
+use belay_spec::Span;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
 use crate::Config;
-use crate::app::common::{self, given};
+use crate::app::common;
 use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Rejection, Report, Steering};
-use crate::config::{DeployOptions, Span};
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
-use crate::schema::parse;
 
-pub const APP: Kind = Kind::new("belay.dev", "v1alpha1", "App", "apps");
+pub const APP: Kind = Kind::new(belay::GROUP, "v1alpha1", "App", "apps");
 pub const FINALIZER: &str = "belay.dev/delete";
 
 pub fn family() -> Family {
@@ -38,32 +36,20 @@ pub fn family() -> Family {
 
 pub struct Native;
 
-pub fn record(object: &Object) -> String {
-    given(object, &["recordName"]).unwrap_or_else(|| object.name().into())
-}
-
-fn deploy_options(object: &Object) -> Result<DeployOptions> {
-    parse("spec.deploy", object.at(&["spec", "deploy"]))
-}
-
-pub fn app(object: &Object, config: &Config) -> Result<App> {
-    let mut app = App::new(Recipe::from_spec(object.at(&["spec"]))?, config);
-    let deploy = deploy_options(object)?;
-    deploy.apply_to(&mut app.options);
-    app.rollback_on_failure = deploy
-        .rollback_on_failure
-        .unwrap_or(app.rollback_on_failure);
-    app.sync_period = config.sync_period(Span::at(object, "syncPeriod")?);
-    app.options.planning.placement.default_namespace =
-        given(object, &["defaultNamespace"]).unwrap_or_default();
-    app.options.planning.release = Naming::new(given(object, &["releaseName"]), None)?;
-    Ok(app)
+fn app(object: &Object, config: &Config) -> Result<App> {
+    Ok(App::new(
+        belay::spec(object)?,
+        Span::at(object, "syncPeriod")?,
+        config,
+    ))
 }
 
 fn destination(object: &Object, config: &Config) -> Result<Destination> {
-    let mut destination = common::destination(object, record(object), config)?;
-    deploy_options(object)?.apply_to(&mut destination.delete);
-    Ok(destination)
+    common::destination(
+        object,
+        belay::name(object),
+        config.options(belay::options(object)?),
+    )
 }
 
 impl Adapter for Native {
@@ -76,11 +62,8 @@ impl Adapter for Native {
     }
 
     fn steering(&self, object: &Object) -> Steering {
-        let needed = object.items(&["spec", "dependsOn"]).iter();
         Steering {
-            depends_on: needed
-                .filter_map(|it| Some(it["name"].as_str()?.into()))
-                .collect(),
+            depends_on: belay::depends_on(object),
             ..common::steering(object)
         }
     }

@@ -1,6 +1,7 @@
 //! The CRDs of the four packaging kinds.
 
-use belay_pipeline::recipe::source_schema;
+use belay_dialects::recipe::FetchStep;
+use belay_spec::schema::structural;
 use serde_json::{Value, json};
 
 use super::{INSTALL, METADATA, PACKAGE, REPOSITORY};
@@ -156,7 +157,7 @@ fn install() -> Value {
 }
 
 fn repository() -> Value {
-    let mut fetch = filtered(source_schema(), "helmChart", false);
+    let mut fetch = filtered(structural::<FetchStep>(), "helmChart local path", false);
     carvel::loosen(&mut fetch);
     let spec = object([("fetch", fetch), ("syncPeriod", text()), ("paused", flag())]);
     let spec = with(spec, json!({"required": ["fetch"]}));

@@ -114,7 +114,7 @@ impl Install<'_> {
     }
 
     async fn write(&mut self, mut app: Object) -> Result<()> {
-        for key in common::DATA_ANNOTATIONS {
+        for key in belay_dialects::DATA_ANNOTATIONS {
             match self.ctx.object.annotation(key) {
                 Some(value) => app.set(&["metadata", "annotations", key], value),
                 None => drop(app.remove(&["metadata", "annotations", key])),
@@ -135,7 +135,7 @@ impl Install<'_> {
     async fn select(&mut self) -> Result<Object> {
         let (ctx, install, config) = (self.ctx, &self.ctx.object, self.ctx.config());
         let refuse = |cause| Rejection::lasting("NoMatchingVersion", cause);
-        let name = common::given(install, &["packageRef", "refName"]);
+        let name = belay_dialects::given(install, &["packageRef", "refName"]);
         let name =
             name.ok_or_else(|| refuse(anyhow::anyhow!("spec.packageRef.refName is missing")))?;
         let namespace = ctx.read(Kind::NAMESPACE, "", install.namespace()).await?;
@@ -151,7 +151,8 @@ impl Install<'_> {
         let packages = available.list(PACKAGE, Some(&name)).await?;
         let mut kubernetes = String::new();
         if selection::needs_kubernetes_version(install, &packages) {
-            let identity = common::destination(install, String::new(), config)?.identity;
+            let identity =
+                common::destination(install, String::new(), Default::default())?.identity;
             kubernetes = ctx
                 .runtime
                 .identities

@@ -23,9 +23,9 @@ pub use selection::{DOWNGRADABLE, name_of, version_of};
 pub(crate) use values::check_app;
 
 use crate::carvel::kapp_controller::KappController;
-use crate::config::Span;
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
+use belay_spec::Span;
 
 const DATA: &str = "data.packaging.carvel.dev";
 const GROUP: &str = "packaging.carvel.dev";

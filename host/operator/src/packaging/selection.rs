@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay_manifest::Object;
-use belay_pipeline::recipe::{KAPP_CONTROLLER_VERSION, Prereleases, Semver};
+use belay_spec::{KAPP_CONTROLLER_VERSION, Prereleases, Semver};
 use semver::Version;
 
 use crate::schema::parse;

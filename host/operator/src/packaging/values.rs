@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, bail};
 use belay_manifest::{Object, Reader, decode, drop_nulls, items};
-use belay_pipeline::recipe::Content;
+use belay_pipeline::input::Content;
 use serde_json::{Value, json};
 
 use super::app::{MANUALLY_CONTROLLED, VALUES_AS_OVERLAYS, receiver};

@@ -17,8 +17,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use belay_cluster::Cluster;
-use belay_compat::Selector;
-use belay_pipeline::recipe::Sources;
+use belay_pipeline::input::Sources;
+use belay_spec::Selector;
 use tokio_util::sync::CancellationToken;
 
 pub use context::{ReconcileContext, with_finalizers};

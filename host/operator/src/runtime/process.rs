@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use belay_cluster::{Access, Anonymous, Cluster};
 use belay_engine::{Event, Events};
 use belay_pipeline::Plugins;
-use belay_pipeline::recipe::Sources;
+use belay_pipeline::input::Sources;
 use tokio_util::sync::CancellationToken;
 
 use super::queue::WorkQueue;

@@ -143,7 +143,7 @@ impl Resource {
             Api::Belay => {
                 let lines = object.items(&["status", "output"]).iter().filter_map(text);
                 (
-                    native::record(object),
+                    belay_dialects::belay::name(object),
                     text(&status["summary"]),
                     lines.collect(),
                 )
@@ -153,7 +153,7 @@ impl Resource {
                 let summary = text(&status["conditions"][0]["message"]);
                 let summary = summary.or_else(|| text(&status["friendlyDescription"]));
                 (
-                    carvel::record(object),
+                    belay_dialects::carvel::name(object),
                     summary,
                     lines.map(Into::into).collect(),
                 )
@@ -196,7 +196,7 @@ impl Resource {
         let mut patch = Object(json!({}));
         let is_by_spec = match self.api {
             Api::Belay => true,
-            Api::Carvel => !carvel::is_marked(&self.object, carvel::ADOPT),
+            Api::Carvel => !belay_dialects::carvel::is_marked(&self.object, carvel::ADOPT),
             // Their own annotation would stop a deletion too.
             Api::Giantswarm => false,
         };

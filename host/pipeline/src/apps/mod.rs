@@ -1,4 +1,4 @@
-//! Says what the records hold: of Belay's own apps, and of kapp's that have not been taken over.
+//! Says what the records hold: of Belay's own apps, and of other tools' that have not been taken over.
 
 mod repair;
 mod stored;
@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use belay_cluster::Cluster;
-use belay_cluster::records::{App, Chart, Head, Outcome, Store, list_apps};
-use belay_compat::takeover::KappApp;
+use belay_cluster::records::{App, Chart, Head, Outcome, RevisionInfo, Store, list_apps};
 use belay_engine::Events;
+use belay_takeover::{TOOLS, habits_of, marks_of};
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
 pub use repair::Repair;
 pub use stored::Stored;
@@ -25,11 +25,11 @@ use crate::render::matches_key;
 pub struct Listed {
     #[serde(flatten)]
     pub app: App,
-    /// `belay` or `kapp`.
+    /// `belay`, or another tool's name.
     pub recorded_by: &'static str,
     pub labels: BTreeMap<String, String>,
     pub created: Option<Timestamp>,
-    /// kapp does not count them.
+    /// Another tool may not count them.
     pub objects: Option<usize>,
     pub revision: Option<Past>,
     pub locked_by: Option<String>,
@@ -38,7 +38,7 @@ pub struct Listed {
 /// One line of an app's history.
 #[derive(Clone, Default, Serialize)]
 pub struct Past {
-    /// None for kapp's changes, which cannot be rolled back to.
+    /// None for another tool's changes, which cannot be rolled back to.
     pub number: Option<u64>,
     pub who: String,
     pub when: Timestamp,
@@ -76,54 +76,35 @@ impl Past {
         past.collect()
     }
 
-    fn of_kapp(change: &Value) -> Option<Self> {
-        let outcome = change["successful"]
-            .as_bool()
-            .map_or(Outcome::Running, |successful| {
-                if successful {
-                    Outcome::Succeeded
-                } else {
-                    Outcome::Failed
-                }
-            });
-        Some(Self {
-            number: None,
-            who: "kapp".into(),
-            when: change["startedAt"].as_str()?.parse().ok()?,
-            outcome,
-            summary: change["description"].as_str().unwrap_or_default().into(),
+    fn of_other_tool(change: RevisionInfo) -> Self {
+        Self {
+            who: change.who,
+            when: change.when,
+            outcome: change.outcome,
+            summary: change.summary,
             ..Self::default()
-        })
+        }
     }
 }
 
 /// In `namespace`, or in all if it is empty; sorted by namespace, then name.
 pub async fn list(cluster: &Cluster, namespace: &str, events: &Events) -> Result<Vec<Listed>> {
-    let (ours, kapps) = tokio::join!(
-        list_apps(cluster, namespace),
-        KappApp::list(cluster, namespace)
-    );
+    let theirs = try_join_all(TOOLS.map(|tool| tool.list(cluster, namespace)));
+    let (ours, theirs) = tokio::join!(list_apps(cluster, namespace), theirs);
     let (ours, mut apps) = (ours?, BTreeMap::new());
-    for kapp in kapps? {
-        let app = App {
-            name: kapp.name.clone(),
-            namespace: kapp.record.namespace().into(),
-        };
-        let created = kapp
-            .record
-            .text(&["metadata", "creationTimestamp"])
-            .parse()
-            .ok();
-        let listed = Listed {
-            app: app.clone(),
-            recorded_by: "kapp",
-            labels: kapp.labels(),
-            created,
-            objects: None,
-            revision: Past::of_kapp(&kapp.spec["lastChange"]),
-            locked_by: None,
-        };
-        apps.insert((app.namespace, app.name), listed);
+    for (tool, found) in TOOLS.iter().zip(theirs?) {
+        for other in found {
+            let listed = Listed {
+                app: other.app.clone(),
+                recorded_by: tool.name(),
+                labels: other.labels,
+                created: other.created,
+                objects: None,
+                revision: other.last_change.map(Past::of_other_tool),
+                locked_by: None,
+            };
+            apps.insert((other.app.namespace, other.app.name), listed);
+        }
     }
     for (app, head) in ours {
         let head = head
@@ -151,32 +132,27 @@ pub async fn history(store: &Store) -> Result<Vec<Past>> {
         return Ok(Past::all_of(&head));
     }
     store.check_not_lost(&head).await?;
-    let app = KappApp::find(&store.cluster, &store.app.namespace, &store.app.name)
-        .await?
-        .ok_or_else(|| belay_engine::Error::no_app(&store.app))?;
-    Ok(app
-        .changes(&store.cluster)
-        .await?
-        .iter()
-        .filter_map(|change| Past::of_kapp(&change.spec))
-        .collect())
+    for tool in TOOLS {
+        if let Some(changes) = tool.history(store).await? {
+            return Ok(changes.into_iter().map(Past::of_other_tool).collect());
+        }
+    }
+    Err(belay_engine::Error::no_app(&store.app).into())
 }
 
-/// The label that finds most of the app: kapp's, where it has one, is on its pods too.
+/// The label that finds most of the app: a predecessor's may be on its pods too.
 pub async fn label(store: &Store) -> Result<(String, String)> {
     let head = store.head().await?;
-    let predecessor =
-        match KappApp::find(&store.cluster, &store.app.namespace, &store.app.name).await? {
-            _ if head.exists() => head
-                .state
-                .predecessor
-                .filter(|predecessor| predecessor.record.is_some()),
-            Some(app) => Some(app.predecessor()?),
-            None => return Err(belay_engine::Error::no_app(&store.app).into()),
-        };
-    Ok(predecessor.map_or_else(
+    let marks = match head.exists() {
+        true => (head.state.predecessor).filter(|it| habits_of(Some(it)).labels_pods),
+        false => {
+            let theirs = marks_of(&store.cluster, &store.app).await?;
+            Some(theirs.ok_or_else(|| belay_engine::Error::no_app(&store.app))?)
+        }
+    };
+    Ok(marks.map_or_else(
         || (belay_cluster::records::APP_LABEL.into(), store.app.label()),
-        |kapp| (kapp.label_key, kapp.label_value),
+        |it| (it.label_key, it.label_value),
     ))
 }
 

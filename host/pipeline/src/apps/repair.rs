@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail, ensure};
 use belay_cluster::records::{APP_LABEL, Entry, LockOptions, Provenance, Salvage, State, Vault};
 use belay_cluster::{MANAGER, Scope};
-use belay_compat::{is_hook, takeover};
+use belay_directives::is_hook;
 use belay_engine::{Baseline, Engine, Plan};
 use belay_manifest::{Document, FieldSet, Object, ObjectId, count};
 use serde::Serialize;
@@ -88,7 +88,7 @@ impl Deployer {
 
             let (has_head, state) = (salvage.head.exists(), &mut salvage.head.state);
             if !members.is_empty() && state.predecessor.is_none() {
-                state.predecessor = takeover::remembered_by(&labelled, &self.store.app);
+                state.predecessor = belay_takeover::remembered_by(&labelled, &self.store.app);
             }
             state.repaired |= state.last_good().is_none() && !labelled.is_empty();
             let has_lost_values = match head.filter(|it| it.exists()) {
@@ -156,7 +156,8 @@ impl Deployer {
         documents: &[Document],
         baseline: &Baseline,
     ) -> Result<Vec<Object>> {
-        let search = self.search(engine, documents, &Planning::default());
+        let planning = Planning::default();
+        let search = self.search(engine, documents, &planning);
         let mut labelled = search.with_own_label(baseline).await?;
         labelled.retain(|it| !it.is_being_deleted());
         Ok(labelled)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::*;
 use belay_cluster::records::{Layer, Revision, RevisionInfo, Store, Values};
-use belay_compat::DiffMasks;
+use belay_directives::DiffMasks;
 use belay_manifest::{Document, Object, Reader, Redactor, fold_string_data, mask_secrets, overlay};
 use serde_json::{Value, json};
 

@@ -5,20 +5,18 @@ mod render;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use belay_cluster::records::{Head, Revision, RevisionInfo};
-use belay_compat::helm;
-use belay_compat::takeover::Search;
-use belay_compat::{Check, Placement, Translation, delete_hooks, has_rules};
+use belay_directives::{Check, Placement, Translation, delete_hooks};
 use belay_engine::{Baseline, Engine, Goal, Plan, PlanOptions};
 use belay_manifest::Document;
 use belay_readiness::Chain;
+use belay_takeover::{Found, Purpose, Search, TOOLS};
 
-use crate::history::{as_deployed, find_revision, rollback_target};
+use crate::history::{as_deployed, find_revision, last_good_before, undo_target};
 use crate::release::{self, Naming};
 use crate::render::memory_bytes;
-use crate::succession::Earlier;
-use crate::{Deployer, Renderer, Renewal, SavedPlan};
+use crate::{Deployer, Renderer, Renewal, SavedPlan, takeover};
 
 /// Of each object: as rendered, as wanted, live and as written, the last two with their managed fields.
 const COPIES_IN_A_PLAN: usize = 6;
@@ -35,22 +33,16 @@ pub enum Wanted {
     Deleted,
 }
 
-impl Wanted {
-    pub(crate) fn is_new_input(&self) -> bool {
-        matches!(self, Self::Rendered(_) | Self::Saved(_))
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Planning {
     pub engine: PlanOptions,
-    pub compat: belay_compat::Options,
+    pub directives: belay_directives::Options,
     pub placement: Placement,
     /// For the app's record.
     pub labels: BTreeMap<String, String>,
-    /// The name under which kapp may have recorded the app, if not under its own.
+    /// The name under which another tool may have recorded the app, if not under its own.
     pub earlier_name: Option<String>,
-    /// A delete also removes what has kapp's label from a template and no owner, such as claims.
+    /// A delete also removes what has the predecessor's label from a template and no owner, such as claims.
     pub delete_unowned: bool,
     /// Patterns of the remembered keys whose values are to be made anew.
     pub rotate: Vec<String>,
@@ -58,8 +50,8 @@ pub struct Planning {
     /// A chart that is given no values takes none from the last revision.
     pub reset_values: bool,
     pub renewal: Renewal,
-    /// Helm's hooks in rendered manifests are plain objects, as they are for kapp.
-    pub applies_helm_hooks: bool,
+    /// A chart's hooks in rendered manifests are plain objects.
+    pub applies_chart_hooks: bool,
 }
 
 pub(crate) struct Planned {
@@ -87,7 +79,7 @@ impl Deployer {
         planning: &Planning,
     ) -> Result<Planned> {
         let (engine, baseline) = tokio::join!(self.engine(), Baseline::read(&self.store, head));
-        let (engine, baseline) = (engine?, baseline?);
+        let (engine, mut baseline) = (engine?, baseline?);
         let deletes = matches!(wanted, Wanted::Deleted);
         if let Some(refusal) = baseline
             .vault_refusal
@@ -98,8 +90,15 @@ impl Deployer {
                 "deploying needs permissions for the Secrets that hold the app's records",
             );
         }
-        let earlier = Box::pin(self.earlier(&engine, &baseline, wanted, planning)).await?;
-        let is_new = !baseline.has_state() && matches!(earlier, Earlier::Nothing);
+        let (search, purpose) = (
+            self.search(&engine, &[], planning),
+            takeover::purpose(wanted, planning),
+        );
+        let earlier = match purpose {
+            Some(purpose) => belay_takeover::find(&search, &mut baseline, purpose).await?,
+            None => None,
+        };
+        let is_new = !baseline.has_state() && earlier.is_none();
         let blank = is_new.then(|| baseline.clone());
         let plan_from = |baseline, earlier| {
             Box::pin(self.plan_from(&engine, baseline, earlier, wanted, planning.clone()))
@@ -108,17 +107,18 @@ impl Deployer {
         // The objects of an app that seemed new may tell otherwise.
         if let Some(mut baseline) = blank {
             let met = planned.as_ref().map(|it| &*it.plan);
-            let traced = self.trace_earlier(&engine, &baseline, met, (wanted, planning));
-            let traced = Box::pin(traced).await?;
+            let purpose = purpose.unwrap_or(Purpose::Inspect);
+            let traced = Box::pin(takeover::trace(&search, &mut baseline, purpose, met)).await?;
             if let (Ok(plan), None) = (met, &traced) {
                 baseline.inventory.entries = Box::pin(self.survivors(&engine, plan)).await?;
             }
             if traced.is_some() || !baseline.inventory.entries.is_empty() {
-                planned = plan_from(baseline, traced.unwrap_or(Earlier::Nothing)).await;
+                planned = plan_from(baseline, traced).await;
             }
         }
         let planned = planned?;
-        self.warn_of_other_releases(&planned.plan);
+        let warnings = TOOLS.map(|tool| tool.warnings(&self.store.app, &planned.plan));
+        (warnings.concat().into_iter()).for_each(|it| self.events.warn(it));
         if let Wanted::Rendered(renderer) = wanted {
             self.check_unknown_values(renderer, &planned.plan, planning)?;
         }
@@ -132,16 +132,16 @@ impl Deployer {
         &self,
         engine: &Engine,
         mut baseline: Baseline,
-        earlier: Earlier,
+        earlier: Option<Found>,
         wanted: &Wanted,
         mut planning: Planning,
     ) -> Result<Planned> {
         let (deletes, mut restores) = (matches!(wanted, Wanted::Deleted), None);
-        earlier.import_first(&mut baseline);
         let mut revision = match wanted {
             Wanted::Deleted => self.stored_rules(&baseline).await?,
             Wanted::Rendered(renderer) => {
-                let render = self.render(engine, renderer, &earlier, &mut baseline, &planning);
+                let render =
+                    self.render(engine, renderer, earlier.as_ref(), &mut baseline, &planning);
                 Box::pin(render).await?
             }
             Wanted::Saved(saved) => saved.restore(&self.store, &mut baseline, &mut planning)?,
@@ -158,8 +158,10 @@ impl Deployer {
                 }
                 let revision = as_deployed(&self.store, history, newest).await?;
                 (planning.engine.skip_hooks, planning.engine.allow_empty) = (true, true);
-                (planning.compat.never_delete, planning.compat.keeps_nonces) =
-                    (revision.partial, true);
+                (
+                    planning.directives.never_delete,
+                    planning.directives.keeps_nonces,
+                ) = (revision.partial, true);
                 revision
             }
             Wanted::Revision(_) | Wanted::Undone(_) => {
@@ -173,24 +175,27 @@ impl Deployer {
                 // The consent was for the plan that failed.
                 planning.engine.allow_data_loss &= !matches!(wanted, Wanted::Undone(_));
                 // A failed run's filters and its `--patch` say nothing about the revision before it.
-                (planning.compat.filter, planning.compat.change_filter) = (None, None);
-                (planning.engine.allow_empty, planning.compat.never_delete) =
-                    (true, revision.partial);
+                (
+                    planning.directives.filter,
+                    planning.directives.change_filter,
+                ) = (None, None);
+                (
+                    planning.engine.allow_empty,
+                    planning.directives.never_delete,
+                ) = (true, revision.partial);
                 revision
             }
         };
         revision.teach(&mut baseline.redactor);
-        planning.compat.runs_helm_hooks = revision.runs_helm_hooks;
+        planning.directives.runs_chart_hooks = revision.runs_chart_hooks;
+        let donors = &planning.directives.settings.donor_apps;
+        planning.directives.donors = belay_takeover::labels_of(&self.store, donors).await?;
         let search = self.search(engine, &revision.documents, &planning);
-        earlier
-            .import_rest(&search, &mut baseline, !deletes)
-            .await?;
-        let predecessor = baseline.head.state.predecessor.as_ref();
-        if deletes && predecessor.map_or(has_rules(&revision.documents), |it| !helm::is_release(it))
-        {
-            search
-                .add_for_deletion(&mut baseline, planning.delete_unowned)
-                .await?;
+        if let Some(found) = &earlier {
+            (found.tool.import(found, &search, &mut baseline, !deletes)).await?;
+        }
+        if deletes {
+            (search.add_for_deletion(&mut baseline, planning.delete_unowned)).await?;
         }
         for (key, value) in &planning.labels {
             let stored = baseline
@@ -226,8 +231,8 @@ impl Deployer {
         }
         let goal = if deletes {
             // With a filter, the app itself is not what is being deleted.
-            let hooks = delete_hooks(&revision.documents, revision.runs_helm_hooks)
-                .filter(|_| planning.compat.filter.is_none());
+            let hooks = delete_hooks(&revision.documents, revision.runs_chart_hooks)
+                .filter(|_| planning.directives.filter.is_none());
             Goal::Deleted {
                 hooks: hooks.cloned().collect(),
             }
@@ -266,8 +271,13 @@ impl Deployer {
             match label {
                 Some((key, value)) => search.by_label(key, value, &mut baseline).await?,
                 None => {
-                    self.import_to_look_at(&search, &mut baseline, planning)
-                        .await?
+                    let found = belay_takeover::find(&search, &mut baseline, Purpose::Inspect);
+                    if let Some(found) = found.await? {
+                        found
+                            .tool
+                            .import(&found, &search, &mut baseline, false)
+                            .await?;
+                    }
                 }
             }
             let translation = self
@@ -297,14 +307,14 @@ impl Deployer {
         deploys: bool,
         baseline: &Baseline,
         planning: &Planning,
-    ) -> Result<Translation, belay_compat::Error> {
-        belay_compat::translate(
+    ) -> Result<Translation, belay_directives::Error> {
+        belay_directives::translate(
             documents,
             deploys,
             &self.store,
             &engine.discovery,
             baseline,
-            &planning.compat,
+            &planning.directives,
             self.plugins.starlark(),
         )
         .await
@@ -314,7 +324,7 @@ impl Deployer {
         &'a self,
         engine: &'a Engine,
         documents: &'a [Document],
-        planning: &Planning,
+        planning: &'a Planning,
     ) -> Search<'a> {
         Search {
             store: &self.store,
@@ -322,6 +332,7 @@ impl Deployer {
             events: &self.events,
             documents,
             ignore_broken_apis: planning.engine.ignore_broken_apis,
+            earlier_name: planning.earlier_name.as_deref(),
         }
     }
 
@@ -349,15 +360,8 @@ impl Deployer {
         ensure!(baseline.head.exists(), belay_engine::Error::no_app(app));
         let info = match wanted {
             Wanted::Revision(Some(number)) => find_revision(app, history, *number)?,
-            Wanted::Undone(failed) if history.last().is_none_or(|last| last.number != *failed) => {
-                bail!("another run has deployed the app since")
-            }
-            _ => rollback_target(history).with_context(|| {
-                format!(
-                    "app `{}` has no earlier good revision to roll back to",
-                    app.name
-                )
-            })?,
+            Wanted::Undone(failed) => undo_target(app, history, *failed)?,
+            _ => last_good_before(app, history)?,
         };
         self.events
             .note(format!("rolling back to revision {}", info.number));

@@ -6,17 +6,17 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use belay_cluster::Scope;
-use belay_cluster::records::{self, APP_LABEL, Revision};
-use belay_compat::{delete_hooks, has_rules};
+use belay_cluster::records::{self, APP_LABEL, Revision, Values};
+use belay_directives::{delete_hooks, has_rules};
 use belay_engine::{Baseline, Engine, Op, Plan};
 use belay_manifest::{Object, Redactor};
 use belay_sandbox::ValueLayer;
+use belay_takeover::{Found, habits_of};
 use futures::future::join_all;
 
 use crate::apps::secret_values;
 use crate::release::Naming;
 use crate::render::{AppRender, Draft};
-use crate::succession::Earlier;
 use crate::{Deployer, Imprint, Lookups, Planning, Renderer, Target};
 
 /// The values that a deploy takes for lack of its own.
@@ -32,7 +32,7 @@ impl Deployer {
         &self,
         engine: &Engine,
         renderer: &Renderer,
-        earlier: &Earlier,
+        earlier: Option<&Found>,
         baseline: &mut Baseline,
         planning: &Planning,
     ) -> Result<Revision> {
@@ -44,13 +44,16 @@ impl Deployer {
         let lookups = Arc::new(lookups.tolerant(planning.engine.preview));
         let lacks_vault = baseline.vault_refusal.is_some() && baseline.has_app();
         let newest = baseline.head.state.history.last();
-        let runs_helm_hooks = !planning.applies_helm_hooks && !earlier.is_from_kapp(baseline);
+        let predecessor = baseline.head.state.predecessor.as_ref();
+        let habits = earlier.map_or(habits_of(predecessor), |it| it.tool.habits());
+        let runs_chart_hooks = !planning.applies_chart_hooks && !habits.applies_chart_hooks;
+        let inherited = earlier.map_or(&[][..], |it| &it.objects);
         let mut job = AppRender {
             app: self.store.app.label(),
             renewal: planning.renewal,
             has_failed: newest.is_some_and(|it| !it.outcome.is_good()),
             is_rolled_back: newest.is_some_and(|it| it.restores.is_some()),
-            runs_helm_hooks,
+            runs_chart_hooks,
             renderer: renderer.hiding(&reused.secrets),
             target: Target {
                 lookups: Some(lookups.clone()),
@@ -62,7 +65,7 @@ impl Deployer {
             memory: baseline.vault.renders.clone(),
             rotate: planning.rotate.clone(),
             renews_time: false,
-            recorded: (earlier.objects().iter().map(|it| (it.id(), true)))
+            recorded: (inherited.iter().map(|it| (it.id(), true)))
                 .chain(
                     (baseline.inventory.entries.iter())
                         .map(|it| (it.id.clone(), !it.uid.is_empty())),
@@ -70,11 +73,11 @@ impl Deployer {
                 .collect(),
             inherited: match lacks_vault && renderer.has_templaters() {
                 true => readable_objects(engine, baseline).await,
-                false => earlier.objects().to_vec(),
+                false => inherited.to_vec(),
             },
         };
-        // kapp reads them, so their objects would be pruned.
-        if earlier.is_from_kapp(baseline) {
+        // Otherwise their objects would be pruned.
+        if habits.reads_hidden_files {
             job.renderer = tokio::task::block_in_place(|| job.renderer.with_hidden_files())?;
         }
         job.placement
@@ -143,7 +146,7 @@ impl Deployer {
             && rendering.values.iter().any(|it| it.merged.is_some())
             && renderer.lacks_values()
             && !planning.reset_values
-            && earlier.values(baseline).is_none()
+            && newer_values(earlier, baseline).is_none()
         {
             do_without_lost_values(baseline, planning)?;
         }
@@ -154,17 +157,17 @@ impl Deployer {
         (baseline.vault.remembered, baseline.vault.renders) = (rendering.remembered, job.memory);
         baseline.vault.renders.has_lost_values = false;
         baseline.reasons = reasons;
-        let compat = &planning.compat;
+        let directives = &planning.directives;
         Ok(Revision {
             has_rules: has_rules(&documents)
-                || delete_hooks(&documents, runs_helm_hooks).next().is_some(),
+                || delete_hooks(&documents, runs_chart_hooks).next().is_some(),
             documents,
             install_only,
-            runs_helm_hooks,
+            runs_chart_hooks,
             plugins: rendering.plugins,
-            partial: compat.never_delete
-                || compat.filter.is_some()
-                || compat.change_filter.is_some(),
+            partial: directives.never_delete
+                || directives.filter.is_some()
+                || directives.change_filter.is_some(),
             withheld: Vec::new(),
             lineage,
             release: Some(release),
@@ -226,11 +229,11 @@ impl Deployer {
     async fn reused_values(
         &self,
         renderer: &Renderer,
-        earlier: &Earlier,
+        earlier: Option<&Found>,
         baseline: &mut Baseline,
         planning: &Planning,
     ) -> Result<Reused> {
-        let theirs = earlier.values(baseline);
+        let theirs = newer_values(earlier, baseline);
         if let Some((whose, Some(values))) = &theirs
             && values.iter().any(|it| !it.layers.is_empty())
             && renderer.app_name().is_some()
@@ -288,6 +291,17 @@ impl Deployer {
         ));
         Ok(Reused { layers, secrets })
     }
+}
+
+/// If the predecessor's values are newer than any of the app's own: whose they are, and they,
+/// unless they are unknown.
+fn newer_values<'a>(
+    earlier: Option<&'a Found>,
+    baseline: &Baseline,
+) -> Option<(String, Option<&'a [Values]>)> {
+    let is_newer = baseline.imported.is_some() || !baseline.head.state.has_own_success();
+    let earlier = earlier.filter(|_| is_newer)?;
+    Some((earlier.title.clone(), earlier.values.as_ref()?.as_deref()))
 }
 
 /// Only a preview can.

@@ -9,7 +9,7 @@ use std::ptr;
 use anyhow::{Result, ensure};
 use base64::prelude::*;
 use belay_cluster::records::KeptField;
-use belay_compat::is_written;
+use belay_directives::is_written;
 use belay_manifest::{Document, Object};
 use jiff::Timestamp;
 use serde_json::Value;

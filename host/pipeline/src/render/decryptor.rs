@@ -13,12 +13,12 @@ use belay_manifest::{MAX_INPUT_BYTES, decode};
 use belay_sandbox::{
     Entry, FileChange, Input, Origin, Output, RenderRequest, TextFile, ValueLayer,
 };
+use belay_spec::DECRYPTOR as SOPS;
 
 use super::ciphertext::{self, MARK};
 use super::host::{self, Host};
 use crate::{Advised, Plugins};
 
-pub const SOPS: &str = "sops";
 /// A shorter line, such as `---`, says nothing by itself.
 const SHORTEST_SECRET_LINE: usize = 10;
 /// A plugin's own stack, and the host's around it.

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use belay_compat::hook_of;
+use belay_directives::hook_of;
 use belay_manifest::{Document, ObjectId, digest};
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ impl AppRender {
         };
         for Document { object, .. } in documents {
             let prefix = object.name_prefix().map(String::from);
-            if prefix.is_none() || hook_of(object, self.runs_helm_hooks).is_some() {
+            if prefix.is_none() || hook_of(object, self.runs_chart_hooks).is_some() {
                 continue;
             }
             let count = counts.entry((object.id(), prefix)).or_insert(0);

@@ -1,10 +1,10 @@
 //! Finds what only an install renders, such as a first password that its user is to change.
 //!
-//! A retry, a repair and a rollback deploy an install's manifests again. Under Helm the next
+//! A retry, a repair and a rollback deploy an install's manifests again. A chart expects that the next
 //! upgrade would leave those parts alone, so they must not be set back.
 
 use belay_cluster::records::InstallOnly;
-use belay_compat::is_hook;
+use belay_directives::is_hook;
 
 use super::Target;
 use super::differences::{differences, pairs, pointer};

@@ -8,44 +8,44 @@ use belay_manifest::clipped;
 use belay_sandbox::{TextFile, ValueLayer};
 use serde_json::Value;
 
-use super::{Recipe, Renderer, Rendering, Step};
+use super::{Renderer, Rendering, Stage};
 
 /// The head holds these for each revision.
 const MAX_NAME_BYTES: usize = 64;
 
 /// Where a renderer's files are from.
-#[derive(Clone)]
-pub enum Whence {
-    /// The arguments, some of which may be paths in a checkout.
-    Arguments(Vec<PathBuf>),
-    /// What each fetch step stood for.
-    Fetched(Vec<String>),
+pub struct Provenance {
+    /// Of its sources, for messages.
+    pub names: Vec<String>,
+    /// The local ones, which may be in a checkout.
+    pub paths: Vec<PathBuf>,
+    /// What the others stood for.
+    pub revisions: Vec<String>,
 }
 
 impl Renderer {
     /// Blocks while git runs.
     pub(crate) fn lineage(&self, rendering: &Rendering) -> Lineage {
-        let origin = match &self.whence {
-            Whence::Arguments(paths) => Lineage {
-                commit: paths.iter().find_map(|it| checked_out(it)),
-                ..Lineage::default()
-            },
-            Whence::Fetched(revisions) => Lineage::of_sources(revisions.iter().map(String::as_str)),
-        };
+        let Provenance {
+            paths, revisions, ..
+        } = &*self.provenance;
+        let fetched = Lineage::of_sources(revisions.iter().map(String::as_str));
         Lineage {
             chart: rendering.chart.clone(),
-            ..origin
+            commit: (fetched.commit).or_else(|| paths.iter().find_map(|it| checked_out(it))),
+            source: fetched.source.filter(|_| !revisions.is_empty()),
         }
     }
 
     /// The name of the App that it renders, if any.
     pub fn app_name(&self) -> Option<&str> {
-        self.steps().first()?.stage.as_ref()?.app_name()
+        let resource = self.resource.as_ref().filter(|_| self.has_templaters())?;
+        Some(resource.text("name")).filter(|it| !it.is_empty())
     }
 
     /// Whether some templater would take earlier values, if it is one that does so.
     pub(crate) fn lacks_values(&self) -> bool {
-        self.steps().iter().any(Step::lacks_values)
+        self.stages().iter().any(|it| self.lacks_values_for(it))
     }
 
     /// The same, but for keeping `values` out of every message too.
@@ -60,28 +60,19 @@ impl Renderer {
     /// For each step, the layers of `earlier` that it takes for lack of its own.
     pub(crate) fn reusable(&self, earlier: &[Values]) -> Vec<Vec<ValueLayer>> {
         let mut rest: Vec<_> = earlier.iter().filter(|it| it.merged.is_some()).collect();
-        let layers = self.steps().iter().map(|step| {
+        let layers = self.stages().iter().map(|step| {
             let place = rest.iter().position(|it| it.templater == step.entry.name());
             let values = place.map(|place| rest.remove(place));
-            let values = values.filter(|_| step.lacks_values());
+            let values = values.filter(|_| self.lacks_values_for(step));
             let layers = values.into_iter().flat_map(|it| &it.layers);
             layers.cloned().map(as_given).collect()
         });
         layers.collect()
     }
 
-    fn steps(&self) -> &[Step] {
-        match &*self.recipe {
-            Recipe::Templated { steps, .. } => steps,
-            _ => &[],
-        }
-    }
-}
-
-impl Step {
     /// An App's file is the truth, also where it gives no values.
-    fn lacks_values(&self) -> bool {
-        self.values.is_empty() && self.stage.is_none()
+    fn lacks_values_for(&self, stage: &Stage) -> bool {
+        stage.values.is_empty() && self.resource.is_none()
     }
 }
 

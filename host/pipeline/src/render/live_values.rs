@@ -183,7 +183,7 @@ fn old_values<'a>(
 /// The live values that would be replaced by something that two renders disagree on.
 fn losses(drafts: [&Draft; 2], live: &LiveSecrets, is_upgrade: bool) -> BTreeSet<String> {
     let [first, second] = drafts.map(|draft| -> BTreeMap<_, _> {
-        let written = (draft.secrets()).filter(|it| belay_compat::is_written(it, is_upgrade));
+        let written = (draft.secrets()).filter(|it| belay_directives::is_written(it, is_upgrade));
         written.map(|it| (it.id(), secret_data(it))).collect()
     });
     let mut lost = BTreeSet::new();

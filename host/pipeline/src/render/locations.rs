@@ -138,7 +138,7 @@ mod tests {
     /// A render of `calls`, each as `PLACE=KEY`. Returns the value in each place.
     fn deploy(calls: &str, remembered: &mut Remembered, recorded: &mut Locations) -> String {
         let render = |remembered: &mut Remembered| {
-            let values = remembered.entry("helm".into()).or_default();
+            let values = remembered.entry("chart".into()).or_default();
             let lines = calls.split(' ').map(|call| {
                 let (place, key) = call.split_once('=').unwrap();
                 let candidate = format!("value-{}", values.len());

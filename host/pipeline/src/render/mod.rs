@@ -10,7 +10,6 @@ mod grants;
 mod guarded;
 mod hidden;
 mod host;
-mod inputs;
 mod install_only;
 mod lineage;
 mod live_values;
@@ -18,13 +17,14 @@ mod locations;
 mod outside;
 mod own;
 mod places;
+mod plain;
 mod remembered;
-mod remote;
 mod renewal;
 mod repeat;
 mod restarts;
 mod rotation;
 mod search;
+mod stage;
 mod takeover;
 mod triggers;
 mod upgrades;
@@ -36,28 +36,28 @@ use anyhow::{Context, Result, bail, ensure};
 use belay_cluster::records::{Chart, PluginUse, Values};
 use belay_engine::Events;
 use belay_fetch::oci::Digest;
-use belay_fetch::{Fetcher, Tree};
+use belay_fetch::{Fetcher, Files, Tree};
 use belay_manifest::{Document, Reader, Redactor};
 use belay_sandbox::{
-    Action, Input, Level, Origin, Output, Plugin, RenderRequest, Rendered, TextFile, ValueLayer,
+    Action, Level, Origin, Output, Plugin, RenderRequest, Rendered, TextFile, ValueLayer,
 };
+use belay_spec::Resource;
 use jiff::Timestamp;
 
 pub use decryptor::Decryptor;
+pub(crate) use decryptor::Keys;
 pub use grants::Grant;
-pub use inputs::Inputs;
-pub(crate) use inputs::{Recipe, Step};
-pub(crate) use lineage::Whence;
+pub(crate) use lineage::Provenance;
 pub use outside::Lookups;
 pub(crate) use own::documents as own_documents;
-pub use remote::Remotes;
-pub(crate) use remote::disk_cache;
+pub(crate) use plain::texts;
 pub use repeat::Renewal;
 pub(crate) use repeat::{AppRender, Draft};
 pub(crate) use rotation::matches_key;
+pub(crate) use stage::{COPIES_OF_VALUES, Layer, Mount, Stage};
 
 use crate::{Advised, Plugins};
-use decryptor::{Keys, Secrets, is_bundled_sops};
+use decryptor::{Secrets, is_bundled_sops};
 use grants::{Grantee, Right};
 use host::{Host, State};
 use remembered::Remembered;
@@ -125,63 +125,47 @@ pub(crate) fn memory_bytes(documents: &[Document]) -> usize {
     objects.map(belay_budget::value_bytes).sum()
 }
 
+pub(crate) enum Chain {
+    Plain(Vec<TextFile>),
+    Templated {
+        stages: Vec<Stage>,
+        /// From the files that no templater sees.
+        own: Vec<Document>,
+        /// The app's tree, if it has one.
+        files: Option<Arc<Files>>,
+    },
+}
+
 /// Holds the inputs, so that it can render again if the app changes before it is locked.
 #[derive(Clone)]
 pub struct Renderer {
-    recipe: Arc<Recipe>,
-    plugins: Plugins,
-    fetcher: Arc<Fetcher>,
-    events: Events,
-    source_names: Arc<[String]>,
-    whence: Whence,
-    hidden: Arc<[Vec<u8>]>,
+    pub(crate) chain: Arc<Chain>,
+    pub(crate) plugins: Plugins,
+    pub(crate) fetcher: Arc<Fetcher>,
+    pub(crate) events: Events,
+    pub(crate) provenance: Arc<Provenance>,
+    pub(crate) resource: Option<Arc<Resource>>,
+    /// The files among its input that came from Secrets.
+    pub(crate) hidden: Arc<[Vec<u8>]>,
     /// For SOPS files, beside those of the steps.
-    keys: Arc<Keys>,
-    allow_duplicate_keys: bool,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) allow_duplicate_keys: bool,
 }
 
 impl Renderer {
-    pub async fn open(inputs: &Inputs, plugins: &Plugins, events: &Events) -> Result<Self> {
-        let mut keys = Keys::new();
-        let (recipe, source_names, fetcher) = inputs.open(plugins, events, &mut keys).await?;
-        let paths = inputs.files.iter().chain(&inputs.values).map(Into::into);
-        let whence = Whence::Arguments(paths.collect());
-        Ok(Self {
-            source_names: source_names.into(),
-            keys: keys.into(),
-            allow_duplicate_keys: inputs.allow_duplicate_keys,
-            ..Self::of(recipe, whence, Vec::new(), fetcher, plugins, events)
-        })
-    }
-
-    /// `hidden` are the files among its input that came from Secrets.
-    pub(crate) fn of(
-        recipe: Recipe,
-        whence: Whence,
-        hidden: Vec<Vec<u8>>,
-        fetcher: Fetcher,
-        plugins: &Plugins,
-        events: &Events,
-    ) -> Self {
-        Self {
-            recipe: Arc::new(recipe),
-            source_names: ["the fetched files".into()].into(),
-            whence,
-            hidden: hidden.into(),
-            keys: Arc::default(),
-            fetcher: Arc::new(fetcher),
-            plugins: plugins.clone(),
-            events: events.clone(),
-            allow_duplicate_keys: false,
-        }
-    }
-
     pub fn has_templaters(&self) -> bool {
-        matches!(*self.recipe, Recipe::Templated { .. })
+        !self.stages().is_empty()
     }
 
     pub(crate) fn has_values(&self) -> bool {
-        matches!(&*self.recipe, Recipe::Templated { steps, .. } if steps.iter().any(Step::has_values))
+        self.stages().iter().any(|it| !it.values.is_empty())
+    }
+
+    fn stages(&self) -> &[Stage] {
+        match &*self.chain {
+            Chain::Templated { stages, .. } => stages,
+            Chain::Plain(_) => &[],
+        }
     }
 
     /// Blocks while plugins run.
@@ -191,50 +175,33 @@ impl Renderer {
             hidden: self.hidden.to_vec(),
             ..Rendering::default()
         };
-        let steps = match &*self.recipe {
-            Recipe::Plain(files) => return plain(files.clone(), &self.decryptor(&[]), rendering),
-            Recipe::Templated { steps, .. } => steps,
+        let (steps, files) = match &*self.chain {
+            Chain::Plain(files) => return plain(files.clone(), &self.decryptor(&[]), rendering),
+            Chain::Templated { stages, files, .. } => (stages, files),
         };
-        let decryptor = Arc::new(self.decryptor(steps));
+        let (decryptor, none) = (Arc::new(self.decryptor(steps)), Resource::default());
         let (mut tree, mut inputs, mut has_output) = (Tree::default(), Vec::new(), false);
+        let root = (files.as_ref()).map(|it| stage::directory(&mut tree, "app", ".", it));
         for (place, step) in steps.iter().enumerate() {
-            for source in &step.sources {
-                let (path, kind) = tree.mount(source);
-                inputs.push(Input {
-                    path,
-                    name: source.name.clone(),
-                    kind: host::entry_kind(kind),
-                });
+            inputs.extend(step.sources.iter().map(|it| it.input(&mut tree)));
+            let mut request = request_for(target);
+            (request.inputs, request.options) = (inputs.clone(), step.options.clone());
+            request.previous = has_output.then(|| rendering.files.clone());
+            let at = (place, root.as_ref().map(|it| it.path.as_str()));
+            let resource = self.resource.as_deref();
+            let filled = step.fill(
+                &mut request,
+                at,
+                &mut tree,
+                resource.unwrap_or(&none),
+                target,
+            );
+            match resource {
+                Some(_) => filled.with_context(|| format!("spec.template[{place}]"))?,
+                None => filled?,
             }
-            let mut request = RenderRequest::new(&target.app, &target.namespace);
-            request.now = target.now.map_or(request.now, Into::into);
-            request.deploying = target.lookups.is_some();
-            request.action = if target.is_upgrade {
-                Action::Upgrade
-            } else {
-                Action::Install
-            };
-            (request.revision, request.kube_version, request.apis) = (
-                target.revision.max(1),
-                target.kube_version.clone(),
-                target.apis.clone(),
-            );
-            (
-                request.inputs,
-                request.previous,
-                request.values,
-                request.options,
-            ) = (
-                inputs.clone(),
-                has_output.then(|| rendering.files.clone()),
-                step.values.clone(),
-                step.options.clone(),
-            );
             let reused = target.reused.get(place).into_iter().flatten();
             request.values.extend(reused.cloned());
-            if let Some(stage) = &step.stage {
-                stage.prepare(&mut request, &mut tree, target)?;
-            }
             let is_sops = is_bundled_sops(&step.entry);
             request.secrets = match step.entry.origin() {
                 _ if is_sops => decryptor.keys(),
@@ -271,8 +238,8 @@ impl Renderer {
         match steps.last() {
             _ if has_output && inputs.is_empty() => Ok(rendering),
             Some(last) if is_bundled_sops(&last.entry) => {
-                inputs.extend(last.stage.iter().map(|it| it.all_files(&mut tree)));
-                plain(inputs::manifests_in(&tree, &inputs)?, &decryptor, rendering)
+                inputs.extend(root);
+                plain(plain::manifests_in(&tree, &inputs)?, &decryptor, rendering)
             }
             last => bail!(
                 "plugin `{}` only changes files; follow it with a templater that renders them",
@@ -282,17 +249,17 @@ impl Renderer {
     }
 
     /// Keys that are given to a bundled templater are meant for the files that it reads.
-    fn decryptor(&self, steps: &[Step]) -> Decryptor {
+    fn decryptor(&self, steps: &[Stage]) -> Decryptor {
         let bundled = (steps.iter()).filter(|step| *step.entry.origin() == Origin::Bundled);
         let keys = self.keys.iter().chain(bundled.flat_map(|it| &it.secrets));
-        let is_for_an_app = matches!(self.whence, Whence::Fetched(_));
+        let is_for_an_app = self.resource.is_some();
         Decryptor::new(&self.plugins, keys.cloned().collect(), is_for_an_app)
     }
 
     /// Gives the plugin the tree and the remembered values, and what its digest is granted.
     fn host(
         &self,
-        step: &Step,
+        step: &Stage,
         plugin: &Plugin,
         request: &RenderRequest,
         mut state: State,
@@ -311,7 +278,6 @@ impl Renderer {
             grantee.name,
             how_to_grant(Right::SecretInputs)
         );
-        let is_offline = step.stage.as_ref().is_some_and(|stage| stage.is_offline());
         if rights.contains(&Right::ReadAbove) {
             let working_directory = std::fs::canonicalize(".").ok();
             state.tree.widen(working_directory.as_deref());
@@ -322,7 +288,7 @@ impl Renderer {
         Ok(Host {
             state: state.into(),
             withheld: withheld.map(|right| (right, how_to_grant(right))).collect(),
-            lookups: target.lookups.clone().filter(|_| !is_offline),
+            lookups: target.lookups.clone().filter(|_| step.offline.is_none()),
             fetcher: Some(self.fetcher.clone()),
             decryptor: None,
             inputs: request.inputs.clone(),
@@ -331,7 +297,7 @@ impl Renderer {
 
     fn run(
         &self,
-        step: &Step,
+        step: &Stage,
         mut request: RenderRequest,
         tree: &Tree,
         decryptor: &Arc<Decryptor>,
@@ -344,8 +310,8 @@ impl Renderer {
         let state = State {
             tree: tree.clone(),
             remembered: rendering.remembered.remove(name).unwrap_or_default(),
-            seen: step
-                .stage
+            seen: self
+                .resource
                 .is_some()
                 .then(|| keys.chain([told.clone()]).collect()),
             read: vec![told],
@@ -416,23 +382,39 @@ impl Renderer {
         let documents = rendering.objects(reader, |warning| self.events.warn(warning))?;
         let texts = rendering.files.iter().map(|it| it.text.len());
         belay_budget::keep(texts.sum::<usize>() + memory_bytes(&documents))?;
-        Ok(match &*self.recipe {
-            Recipe::Plain(_) => documents,
-            Recipe::Templated { own, .. } => own::join(own, documents)?,
+        Ok(match &*self.chain {
+            Chain::Plain(_) => documents,
+            Chain::Templated { own, .. } => own::join(own, documents)?,
         })
     }
 
     /// Names what is to blame for a rendering without objects.
     pub(crate) fn describe_empty(&self) -> String {
-        let files = &self.source_names;
-        match &*self.recipe {
-            Recipe::Templated { steps, .. } => format!(
+        let files = &self.provenance.names;
+        match &*self.chain {
+            Chain::Templated { stages: steps, .. } => format!(
                 "plugin `{}` rendered nothing from {}",
                 steps.last().map_or("", |step| step.entry.name()),
                 files.join(", ")
             ),
-            Recipe::Plain(_) => format!("nothing was found in {}", files.join(", ")),
+            Chain::Plain(_) => format!("nothing was found in {}", files.join(", ")),
         }
+    }
+}
+
+fn request_for(target: &Target) -> RenderRequest {
+    let blank = RenderRequest::new(&target.app, &target.namespace);
+    RenderRequest {
+        now: target.now.map_or(blank.now, Into::into),
+        deploying: target.lookups.is_some(),
+        action: match target.is_upgrade {
+            true => Action::Upgrade,
+            false => Action::Install,
+        },
+        revision: target.revision.max(1),
+        kube_version: target.kube_version.clone(),
+        apis: target.apis.clone(),
+        ..blank
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A templater's output may come from a stranger's chart, so it cannot choose plugins.
 
-use belay_compat::{names_plugins, states_needs};
+use belay_directives::{names_plugins, states_needs};
 use belay_fetch::Source;
 use belay_manifest::{Document, InputError, MAX_INPUT_BYTES, Reader, decode};
 

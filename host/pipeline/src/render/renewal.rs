@@ -61,7 +61,7 @@ impl<'a> Suspects<'a> {
     }
 
     /// A helper that is included twice generates one password for a Secret, and another for its
-    /// checksum. That one restarts pods under Helm only because the password changes there.
+    /// checksum. That one would restart pods only if the password were made anew.
     fn is_checksum_of_password(&self, (_, key): Slot, triggers: &[Trigger]) -> bool {
         triggers.iter().all(|it| it.field.is_checksum())
             && (self.passwords.contains(&generator(key))

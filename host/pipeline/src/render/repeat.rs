@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Result, ensure};
 use belay_cluster::records::{InstallOnly, LastRender, RenderDigests, RenderMemory};
-use belay_compat::{Placement, place};
+use belay_directives::{Placement, place};
 use belay_engine::{Event, Events};
 use belay_manifest::{Document, Object, ObjectId, Redactor, digest};
 use jiff::Timestamp;
@@ -54,7 +54,7 @@ pub struct AppRender {
     pub has_failed: bool,
     /// The app has been rolled back since the last render.
     pub is_rolled_back: bool,
-    pub runs_helm_hooks: bool,
+    pub runs_chart_hooks: bool,
 }
 
 /// One render, of perhaps several that are tried.

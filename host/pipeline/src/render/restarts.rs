@@ -1,7 +1,7 @@
 //! Keeps a takeover or a repeated deploy from restarting pods for an annotation that no input determines.
 //!
 //! Charts put the time, the revision, or a checksum into pod templates. A checksum of a Secret
-//! with a generated password is random too, as Helm generates another password for it. Such an
+//! with a generated password is random too, as its chart expects another password each time. Such an
 //! annotation keeps its live value for as long as it renders as it did in the takeover.
 
 use std::collections::HashMap;

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use belay_cluster::records::KeptField;
-use belay_compat::is_hook;
+use belay_directives::is_hook;
 use belay_manifest::{Object, ObjectId};
 
 use super::Target;

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use belay_compat::{is_hook, is_replaceable, is_written};
+use belay_directives::{is_hook, is_replaceable, is_written};
 use belay_manifest::{Document, Object, ObjectId, is_built_in_group};
 
 use super::differences::{Difference, Pair, differences, pairs, pointer};

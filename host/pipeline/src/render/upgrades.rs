@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
-use belay_compat::is_hook;
+use belay_directives::is_hook;
 use belay_manifest::Object;
 
 use super::Target;

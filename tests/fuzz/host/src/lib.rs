@@ -8,9 +8,10 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use belay_cluster::records::{Head, Inventory, Revision, State};
-use belay_compat::{Selector, Starlark, read_annotations, wait_rules_in};
+use belay_directives::{Starlark, read_annotations, wait_rules_in};
 use belay_manifest::{Object, Reader, to_yaml};
 use belay_readiness::{RuleError, Subject, Verdict};
+use belay_spec::Selector;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

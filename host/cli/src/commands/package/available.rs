@@ -4,11 +4,11 @@ use anyhow::{Context, Result, ensure};
 use belay_manifest::{Object, to_yaml};
 use belay_operator::Kind;
 use belay_operator::packaging::{Available, METADATA, PACKAGE, name_of, version_of};
+use belay_report::Table;
 use serde_json::{Value, json};
 
 use super::resource::{details, namespace_of};
 use crate::args::{AvailablePackages, GlobalPackages};
-use crate::show::Table;
 use crate::{Session, show};
 
 /// What `namespace` sees, as far as the user may.

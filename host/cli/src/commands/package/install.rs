@@ -11,7 +11,8 @@ use belay_manifest::{Object, Reader, decode};
 use belay_operator::Kind;
 use belay_operator::packaging::{DOWNGRADABLE, INSTALL, PACKAGE, owner_reference, version_of};
 use belay_pipeline::Decryptor;
-use belay_pipeline::recipe::{Content, Semver};
+use belay_pipeline::input::Content;
+use belay_spec::Semver;
 use serde_json::{Map, Value, json};
 
 use super::account::Account;

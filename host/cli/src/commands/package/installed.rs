@@ -8,14 +8,14 @@ use anyhow::{Context, Result};
 use belay_manifest::Object;
 use belay_operator::Kind;
 use belay_operator::packaging::INSTALL;
-use belay_pipeline::recipe::Content;
+use belay_pipeline::input::Content;
+use belay_report::Table;
 use serde_json::json;
 
 use super::account::Account;
 use super::install;
 use super::resource::{self, Resource, description, details};
 use crate::args::{InstallAction, InstalledPackages};
-use crate::show::Table;
 use crate::{Session, show};
 
 pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {

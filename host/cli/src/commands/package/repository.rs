@@ -5,11 +5,11 @@ use belay_cluster::Mode;
 use belay_manifest::{Object, drop_nulls};
 use belay_operator::Kind;
 use belay_operator::packaging::REPOSITORY;
+use belay_report::Table;
 use serde_json::{Value, json};
 
 use super::resource::{self, Resource, description, details, print_manifests};
 use crate::args::{PackageRepositories, RepositorySource};
-use crate::show::Table;
 use crate::{Session, show};
 
 pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> {

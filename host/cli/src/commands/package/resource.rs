@@ -5,11 +5,11 @@ use belay_cluster::{Cluster, Mode, Preconditions, Scope};
 use belay_manifest::{Object, items, printable, to_yaml};
 use belay_operator::Kind;
 use belay_operator::packaging::{ask_for_run, await_outcome};
+use belay_report::Table;
 use serde_json::{Value, json};
 
 use crate::args::{Everywhere, Patience};
 use crate::commands::run::confirm;
-use crate::show::Table;
 use crate::{Session, show};
 
 pub struct Resource<'a> {

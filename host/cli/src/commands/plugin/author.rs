@@ -75,8 +75,8 @@ fn as_text(outcome: &Outcome) -> String {
         return format!("ok      {title}\n");
     }
     let states = [&outcome.expected, &outcome.actual].map(|state| Object(state.clone()));
-    let diff = show::diff::lines(&states, Some(5));
-    let diff = diff.iter().map(|line| show::diff::coloured(line));
+    let diff = belay_report::diff::lines(&states, Some(5));
+    let diff = diff.iter().map(|line| belay_report::diff::coloured(line));
     let log = outcome.log.iter().flat_map(|message| message.lines());
     let details = diff.chain(log.map(|line| format!("log: {}", printable(line))));
     let details: String = details.map(|line| format!("        {line}\n")).collect();

@@ -1,11 +1,12 @@
 //! `plugin list` and `plugin inspect`.
 
 use anyhow::Result;
+use belay_report::Table;
 use belay_sandbox::{Description, Entry, Receipt};
 use serde_json::{Value, json};
 
 use crate::Session;
-use crate::show::{self, Table};
+use crate::show;
 
 /// A broken plugin does not hide the others, but fails the command.
 pub fn list(session: &Session) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod client;
 mod contents;
+mod documents;
 mod overlap;
 
 use std::collections::BTreeMap;
@@ -13,9 +14,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use belay_cluster::Mode;
-use belay_engine::Events;
+use belay_dialects::recipe::Recipe;
 use belay_manifest::{Object, count};
-use belay_pipeline::recipe::{Owner, Recipe};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -29,10 +29,10 @@ use crate::app::marks::{self, REQUEST};
 use crate::app::{Failure, Phase, Report, StepReport, common};
 use crate::carvel::kapp_controller::KappController;
 use crate::carvel::status;
-use crate::config::Span;
 use crate::kind::Kind;
 use crate::lock;
 use crate::runtime::{Controller, ReconcileContext, Requeue};
+use belay_spec::Span;
 use client::{PackageClient, PackageKind};
 use contents::Contents;
 use overlap::{Decision, REPOSITORY_REF, decide};
@@ -135,15 +135,9 @@ impl Run<'_> {
         if let Some(name) = add_placeholder(&mut fetch, ctx.object.name(), 0) {
             ensure_placeholder(ctx, &name).await?;
         }
-        let recipe = Recipe::from_spec(&json!({"fetch": [fetch]}))?;
-        let owner = Owner {
-            metadata: marks::chosen_metadata(&ctx.object),
-        };
-        let resolved = ctx
-            .runtime
-            .sources
-            .resolve(&recipe, &owner, ctx.clone())
-            .await?;
+        let recipe = Recipe::read(&json!({"fetch": [fetch]}))?;
+        let spec = recipe.into_spec(marks::chosen_metadata(&ctx.object))?;
+        let resolved = ctx.runtime.sources.resolve(&spec, ctx.clone()).await?;
         self.report.source = Some(resolved.revisions.join(", "));
         let memory = ctx.memory::<Last>();
         let last = lock(&memory.0)
@@ -158,9 +152,7 @@ impl Run<'_> {
         self.report.template = StepReport::begun();
         let mut contents = last.map(|it| it.1).unwrap_or_default();
         if let Some(fetched) = fetched {
-            let documents = fetched
-                .documents_below("packages", &Events::new(drop))
-                .await?;
+            let documents = documents::of(&fetched).await?;
             contents = Arc::new(Contents::of(documents, &self.reference())?);
         }
         *lock(&memory.0) = Some((resolved.fingerprint, contents.clone()));

@@ -1,0 +1,45 @@
+//! Translates what users write into their objects, in Belay's spelling or another tool's, into
+//! the engine's few terms.
+//!
+//! [`place`] gives documents their namespaces, and its result is what a revision
+//! stores. [`translate`] turns those into the objects to deploy, a policy and wait rules.
+
+pub mod annotations;
+mod change_filter;
+mod deploy_logs;
+pub mod helm;
+mod hooks;
+pub mod kapp;
+mod minimum_replicas;
+mod needs;
+mod other_tools;
+mod placement;
+mod policy;
+mod translate;
+mod uninstalls;
+mod versioned;
+
+pub use annotations::read as read_annotations;
+pub use change_filter::ChangeFilter;
+pub use deploy_logs::deploy_logs;
+pub use hooks::{delete_hooks, hook_of, is_hook, is_replaceable, is_written};
+pub use kapp::config::built_in_config;
+pub use kapp::preflight::{Check, preflight};
+pub use kapp::starlark::{STARLARK_PLUGIN, Starlark};
+pub use needs::{Need, names_plugins, needs_of, states_needs};
+pub use other_tools::is_kept;
+pub use placement::{Limits, Placement, place};
+pub use policy::DiffMasks;
+pub use translate::{
+    Options, Settings, Translation, has_rules, is_for_belay, translate, wait_rules_in,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] belay_manifest::InputError),
+    #[error(transparent)]
+    Cluster(#[from] belay_cluster::Error),
+    #[error("the preflight check {check} failed:\n{}", findings.join("\n"))]
+    Preflight { check: Check, findings: Vec<String> },
+}

@@ -1,0 +1,138 @@
+//! Gets the files of an app's sources, several at once.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use belay_fetch::{Checkout, Fetcher, Files, Freshness, Location, Source, clean_path};
+use belay_manifest::MAX_INPUT_BYTES;
+use belay_spec::{Inline, Origin};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Resolved;
+use super::check::in_field;
+use super::location::{location, remote};
+use super::references::parts;
+use super::resolve::{AT_ONCE, Job};
+
+pub struct Fetched {
+    /// The app's tree.
+    pub files: Files,
+    /// The sources that are not in it, each with its index in the spec.
+    pub(super) apart: Vec<(usize, Source)>,
+    /// For what templaters fetch, which may be the same again.
+    pub(super) fetcher: Arc<Fetcher>,
+    pub(super) resolved: Resolved,
+}
+
+impl Resolved {
+    /// Errors are safe to show, and belong to fetching too.
+    pub async fn download(&self) -> Result<Fetched> {
+        let spec = &self.job.spec;
+        let fetcher = Arc::new(self.job.fetcher()?.remembering(self.tags.clone()));
+        let downloads = stream::iter(0..spec.sources.len()).map(|it| self.open(it, &fetcher));
+        let mut downloads = downloads.buffered(AT_ONCE);
+        let (mut placed, mut apart, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while let Some(source) = downloads.try_next().await? {
+            let index = placed.len() + apart.len();
+            let Some(path) = &spec.sources[index].path else {
+                apart.push((index, source.unpacked()?));
+                continue;
+            };
+            let files = in_field(
+                spec,
+                "fetch",
+                index,
+                source.into_files().map_err(Into::into),
+            )?;
+            bytes += files.bytes();
+            ensure!(
+                bytes <= MAX_INPUT_BYTES,
+                "together, the sources have more than {} MiB",
+                MAX_INPUT_BYTES >> 20
+            );
+            placed.push((clean_path(path)?, index, files));
+        }
+        drop(downloads);
+        // A directory before what goes inside it.
+        placed.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut whole = Files::default();
+        for (path, index, files) in placed {
+            in_field(
+                spec,
+                "fetch",
+                index,
+                whole.graft(&path, files).map_err(Into::into),
+            )?;
+        }
+        whole.check_whole()?;
+        Ok(Fetched {
+            files: whole,
+            apart,
+            fetcher,
+            resolved: self.clone(),
+        })
+    }
+
+    async fn open(&self, index: usize, fetcher: &Fetcher) -> Result<Source> {
+        let source = &self.job.spec.sources[index];
+        if let Some(remote) = remote(source) {
+            return Ok(fetcher.fetch(&remote, Freshness::Current).await?);
+        }
+        let (name, files) = match &source.origin {
+            Origin::Local(local) => return Ok(Source::local(&local.path)?),
+            Origin::Inline(inline) => ("inline".into(), self.job.inline_files(inline)?),
+            _ => self.files(index, None).await?,
+        };
+        Ok(Source::of_files(name, files))
+    }
+
+    /// Of a repository or the like, with its name: of `directory`, or else of the one in the spec.
+    pub(super) async fn files(
+        &self,
+        index: usize,
+        directory: Option<&str>,
+    ) -> Result<(String, Files)> {
+        let (job, source) = (&self.job, &self.job.spec.sources[index]);
+        if let Origin::Checkout { root, sub_path } = &source.origin {
+            let (checkout, directory) = (
+                Checkout { root: root.clone() },
+                directory.unwrap_or(sub_path),
+            );
+            let name = root.join(directory).display().to_string();
+            return Ok((name, checkout.files(&clean_path(directory)?)?));
+        }
+        let Some((location, pin)) = location(source)?.zip(self.pins[index].as_ref()) else {
+            return Ok(Default::default());
+        };
+        let location = &Location {
+            directory: directory.map_or(location.directory, Into::into),
+            ..location
+        };
+        let files = |fetcher: Fetcher| async move { Ok(fetcher.files(location, pin).await?) };
+        let files = job.with_credentials(index, location, files).await?;
+        // Plain manifests are copied as text.
+        belay_budget::keep(files.memory_bytes() * 2)?;
+        let name = format!(
+            "{}//{}",
+            belay_fetch::shown_url(&location.url),
+            location.directory
+        );
+        Ok((name.trim_end_matches('/').into(), files))
+    }
+}
+
+impl Job {
+    pub fn inline_files(&self, inline: &Inline) -> Result<Files> {
+        let mut files = Files::default();
+        for (path, text) in &inline.paths {
+            files.insert(path, text.as_bytes())?;
+        }
+        for (reference, directory) in inline.paths_from.iter().map(parts) {
+            for (key, bytes) in &self.content(&reference)?.data {
+                belay_budget::keep(bytes.len() * 2)?;
+                (files.insert(&format!("{directory}/{key}"), bytes.as_slice()))?;
+            }
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,28 @@
+//! An app's sources and steps, from its [`belay_spec::AppSpec`] to something to deploy.
+//!
+//! ```text
+//! AppSpec ── Sources::resolve ──▶ Resolved ── download ──▶ Fetched ── renderer ──▶ Wanted::Rendered
+//! ```
+//!
+//! Resolving asks each server only what its revision is, so a sync whose
+//! [`Resolved::fingerprint`] is the last one's can stop there.
+
+mod check;
+mod download;
+mod images;
+mod location;
+mod logins;
+mod references;
+mod resolve;
+mod sources;
+mod steps;
+mod values;
+
+pub use belay_fetch::{AddressPolicy, Files, Network, Proxies};
+pub use check::check;
+pub use download::Fetched;
+pub use references::{Content, NoReferences, Reference, ReferenceKind, References};
+pub use resolve::Resolved;
+pub use sources::{Settings, Sources, User};
+
+pub use crate::tenancy::AllowedPlugin;

@@ -1,0 +1,162 @@
+//! What all apps of one process share: the network, the plugins, and what was downloaded.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use belay_engine::Events;
+use belay_fetch::{Cache, Credentials, Fetcher, Login, MemoryCache, Network};
+use belay_sandbox::{Key, default_cache_dir};
+use belay_spec::AppSpec;
+
+use super::images::FollowedTags;
+use super::{AllowedPlugin, NoReferences};
+use crate::render::Grant;
+use crate::tenancy::Tenancy;
+use crate::{Plugins, Renderer};
+
+/// From the operator's configuration.
+#[derive(Clone)]
+pub struct Settings {
+    /// Authorities, proxies and the address policy.
+    pub network: Network,
+    /// For resolving a source, and again for downloading it.
+    pub timeout: Duration,
+    /// The plugins that Apps may use besides the bundled ones.
+    pub allowed_plugins: Vec<AllowedPlugin>,
+    /// How much of what was downloaded is kept in memory.
+    pub cache_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            network: Network::guarded(),
+            timeout: Duration::from_secs(120),
+            allowed_plugins: Vec::new(),
+            cache_bytes: 32 << 20,
+        }
+    }
+}
+
+/// What someone who runs Belay on their own machine hands in, and no app's input can.
+#[derive(Clone, Default)]
+pub struct User {
+    pub grants: Vec<Grant>,
+    /// Files, such as keys, for a templater that is granted them. Each may have a `NAME:` prefix.
+    pub secret_inputs: Vec<String>,
+    /// It comes before those of the machine.
+    pub login: Option<Login>,
+    pub allows_plain_http: bool,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Sources {
+    pub(super) plugins: Plugins,
+    /// Without one, nothing of this machine is used.
+    pub(super) user: Option<Arc<User>>,
+    pub(super) timeout: Duration,
+    network: Arc<Network>,
+    pub(super) followed: Arc<FollowedTags>,
+    cache: Arc<dyn Cache>,
+}
+
+impl Sources {
+    /// For Apps that others wrote: no file, credential or program of this machine is used.
+    pub fn for_tenants(settings: Settings, plugins: Plugins) -> anyhow::Result<Self> {
+        settings.network.check().map_err(anyhow::Error::msg)?;
+        let credentials = Credentials {
+            network: settings.network.clone(),
+            ..Credentials::default()
+        };
+        let cache: Arc<dyn Cache> = Arc::new(MemoryCache::new(settings.cache_bytes));
+        let fetcher = Fetcher::new(move || Ok(credentials), Some(cache.clone()));
+        Ok(Self {
+            plugins: plugins.within(Tenancy::new(settings.allowed_plugins, fetcher)?),
+            user: None,
+            timeout: settings.timeout,
+            network: settings.network.into(),
+            followed: Arc::default(),
+            cache,
+        })
+    }
+
+    /// For an app that its user runs, whose own logins serve where it names no Secret.
+    pub fn for_user(plugins: Plugins, user: User) -> Self {
+        let open = || belay_sandbox::Cache::open(&default_cache_dir()?, "sources");
+        Self {
+            plugins,
+            user: Some(user.into()),
+            timeout: Duration::from_secs(600),
+            network: Arc::default(),
+            followed: Arc::default(),
+            cache: Arc::new(DiskCache(LazyLock::new(open))),
+        }
+    }
+
+    /// All of the way, for a spec that names no Secret and no ConfigMap.
+    pub async fn renderer(&self, spec: &AppSpec, events: &Events) -> anyhow::Result<Renderer> {
+        let resolved = self.resolve(spec, Arc::new(NoReferences)).await?;
+        resolved.download().await?.renderer(events).await
+    }
+
+    /// What to give a `Deployer`, so that an App's wait rules obey the allow-list too.
+    pub fn plugins(&self) -> &Plugins {
+        &self.plugins
+    }
+
+    /// As [`Fetcher::get_unless`], with no login but the URL's.
+    pub async fn get_unless(
+        &self,
+        url: &str,
+        tag: Option<String>,
+    ) -> anyhow::Result<Option<(Option<String>, Vec<u8>)>> {
+        let fetcher = self.plain_fetcher();
+        self.in_time(async {
+            fetcher
+                .get_unless(url, tag)
+                .await
+                .map_err(anyhow::Error::msg)
+        })
+        .await
+    }
+
+    /// What every app has without naming a Secret.
+    pub(super) fn credentials(&self) -> Result<Credentials, belay_fetch::Error> {
+        let Some(user) = &self.user else {
+            return Ok(Credentials {
+                network: Network::clone(&self.network),
+                ..Credentials::default()
+            });
+        };
+        let mut credentials = Credentials::of_user()?;
+        credentials.allows_plain_http = user.allows_plain_http;
+        (user.login.iter().cloned()).for_each(|login| credentials.prefer(login));
+        Ok(credentials)
+    }
+
+    /// Most runs dial nothing, so it reads the user's logins only when it needs them.
+    pub(super) fn plain_fetcher(&self) -> Fetcher {
+        let sources = self.clone();
+        Fetcher::new(move || sources.credentials(), Some(self.cache.clone()))
+    }
+
+    pub(super) fn fetcher(&self, credentials: Credentials) -> Fetcher {
+        Fetcher::new(move || Ok(credentials), Some(self.cache.clone()))
+    }
+}
+
+struct DiskCache(LazyLock<Option<belay_sandbox::Cache>>);
+
+impl Cache for DiskCache {
+    fn get(&self, identity: &str) -> Option<Vec<u8>> {
+        self.0.as_ref()?.get(&Key::new("archive", identity))
+    }
+
+    fn put(&self, identity: &str, bytes: &[u8]) {
+        if let Some(cache) = &*self.0 {
+            cache.sweep();
+            cache.put(&Key::new("archive", identity), bytes);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Finds the objects of an app that kapp recorded.
+//!
+//! kapp keeps no list of objects: its members are whatever carries its label and
+//! names itself in its `identity` annotation. They enter the inventory as inherited,
+//! and are known by kapp's label until Belay has written them.
+
+use std::collections::{BTreeSet, HashSet};
+
+use belay_directives::kapp::{applied, was_applied_by_kapp};
+use belay_directives::{annotations, has_rules};
+use belay_engine::Baseline;
+use belay_manifest::items;
+use serde_json::Value;
+
+use super::{KappApp, own_marks};
+use crate::{Error, Search};
+
+impl Search<'_> {
+    /// Makes `baseline` describe `app`.
+    pub(super) async fn import(
+        &self,
+        app: &KappApp,
+        baseline: &mut Baseline,
+        deploys: bool,
+    ) -> Result<(), Error> {
+        let recorded = items(&app.spec["usedGKs"]);
+        // kapp forgets the kinds that a filter left out, and finds them again through its input.
+        let used = (!recorded.is_empty()).then(|| {
+            recorded
+                .iter()
+                .filter_map(|kind| kind["Group"].as_str().zip(kind["Kind"].as_str()))
+                .chain(self.documents.iter().map(|given| given.object.group_kind()))
+                .collect::<HashSet<_>>()
+        });
+        if let Some(version) = used
+            .iter()
+            .flatten()
+            .find_map(|(group, _)| {
+                Some(format!("{group}/{}", self.discovery.broken_version(group)?))
+            })
+            .filter(|_| !self.ignore_broken_apis)
+        {
+            let problem = format!(
+                "the app uses the API {version}, which is unavailable; --dangerous-ignore-failing-api-services goes on without it"
+            );
+            return Err(Error::Record {
+                name: app.record.name().into(),
+                problem,
+            });
+        }
+        let state = &mut baseline.head.state;
+        state.predecessor = Some(app.predecessor()?);
+        state.labels.extend(app.labels());
+        let is_news = state.history.is_empty() || app.is_ahead_of(state);
+        let namespaces = items(&app.spec["lastChange"]["namespaces"])
+            .iter()
+            .filter_map(Value::as_str)
+            .filter(|name| *name != "(cluster)");
+        let added = self.add(
+            baseline,
+            used.as_ref(),
+            namespaces.collect(),
+            was_applied_by_kapp,
+        );
+        let members = added.await?;
+        baseline.earlier_manifests = members.iter().filter_map(applied::original).collect();
+        if deploys && is_news {
+            baseline.imported = self.last_good(app, members).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds what only a delete removes: what templates have marked `owned-for-deletion`, and kapp's
+    /// objects of kinds that it had forgotten. With `all`, whatever is labelled and has no owner to go with.
+    pub async fn add_for_deletion(&self, baseline: &mut Baseline, all: bool) -> Result<(), Error> {
+        let predecessor = baseline.head.state.predecessor.as_ref();
+        if !predecessor.map_or(has_rules(self.documents), |it| it.annotations.is_empty()) {
+            return Ok(());
+        }
+        baseline
+            .head
+            .state
+            .predecessor
+            .get_or_insert_with(|| own_marks(&self.store.app));
+        self.add(baseline, None, BTreeSet::new(), |live| {
+            annotations::has(live, "owned-for-deletion")
+                || was_applied_by_kapp(live)
+                || (all && live.owner_uids().next().is_none())
+        })
+        .await
+        .map(drop)
+    }
+}
