@@ -286,14 +286,17 @@ impl Walk<'_> {
         self.files.count(0)?;
         let is_it = |path: &String| clean_path(path).is_ok_and(|it| it == entry.path);
         let settings = (modules.values()).find(|it| it.get("path").is_some_and(is_it));
+        let is_replaced = self.checkout.options.replaced.contains(&place);
         let url = match settings.and_then(|it| it.get("url")) {
-            Some(url) if !self.checkout.options.replaced.contains(&place) => url,
-            _ if place.is_empty() => {
-                return Err(format!("`.gitmodules` has no URL for `{}`", entry.path).into());
-            }
-            _ => {
+            Some(url) if !is_replaced => url,
+            _ if is_replaced || self.checkout.is_lenient => {
                 self.files.add(place, Err(Unreadable::Submodule));
                 return Ok(());
+            }
+            _ => {
+                let problem = format!("`{}` is a git submodule without a URL", entry.path);
+                return Err(Failure::from(problem)
+                    .advising("add it to `.gitmodules`, or remove it with `git rm --cached`"));
             }
         };
         self.submodules += 1;

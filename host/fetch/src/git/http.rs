@@ -55,8 +55,16 @@ impl Http {
         format!("{url} {} {more}", self.login.fingerprint())
     }
 
-    pub fn has_moved(&self) -> bool {
-        self.url != web::without_user(&self.named)
+    /// GitLab redirects to the name with `.git`. Any other redirect may end, so it is not remembered.
+    pub fn lasting_url(&self) -> Option<Url> {
+        let bare = |url: &Url| {
+            let url = web::without_user(url);
+            url.as_str()
+                .trim_end_matches('/')
+                .trim_end_matches(".git")
+                .to_owned()
+        };
+        (bare(&self.url) == bare(&self.named)).then(|| self.url.clone())
     }
 
     pub async fn greeting(&mut self) -> Result<Vec<u8>, Failure> {

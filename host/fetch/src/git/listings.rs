@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use reqwest::Url;
+
 use super::objects::Shelf;
 use super::refs::Refs;
 use super::repository::Repository;
@@ -21,7 +23,7 @@ struct Listing {
     asked: Option<Instant>,
     /// When the last request ended, if it failed.
     failed: Option<(Instant, Failure)>,
-    needs_no_greeting: bool,
+    shortcut: Option<Url>,
 }
 
 impl Listings {
@@ -77,15 +79,15 @@ impl Listing {
         repository: &mut Repository,
         prefixes: &[String],
     ) -> Result<Refs, Failure> {
-        if self.needs_no_greeting {
-            match repository.refs_at_once(prefixes).await {
+        if let Some(shortcut) = &self.shortcut {
+            match repository.refs_by(shortcut, prefixes).await {
                 // The repository may have moved, or its server changed.
                 Err(failure) if failure.kind != ErrorKind::Unavailable => {}
-                outcome => return outcome.inspect_err(|_| self.needs_no_greeting = false),
+                outcome => return outcome.inspect_err(|_| self.shortcut = None),
             }
         }
         let outcome = repository.refs(prefixes).await;
-        self.needs_no_greeting = outcome.is_ok() && repository.needs_no_greeting();
+        self.shortcut = repository.shortcut().filter(|_| outcome.is_ok());
         outcome
     }
 }

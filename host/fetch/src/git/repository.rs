@@ -1,5 +1,7 @@
 //! One repository on its server, over HTTP or SSH, in whichever version the server speaks.
 
+use reqwest::Url;
+
 use super::address::Address;
 use super::http::Http;
 use super::protocol::{self, Greeting, Reply, Wish};
@@ -61,19 +63,33 @@ impl Repository {
     /// Those that start with one of `prefixes`.
     pub async fn refs(&mut self, prefixes: &[String]) -> Result<Refs, Failure> {
         match self.greeting().await? {
-            greeting if greeting.is_v2 => self.refs_at_once(prefixes).await,
+            greeting if greeting.is_v2 => self.list(prefixes).await,
             greeting => Ok(greeting.refs.below(prefixes)),
         }
     }
 
-    /// Whether the next to ask for refs can do without the greeting.
-    pub fn needs_no_greeting(&self) -> bool {
-        let is_direct = matches!(&self.transport, Transport::Http(http) if !http.has_moved());
-        is_direct && self.greeting.as_ref().is_some_and(|it| it.is_v2)
+    /// Where the next to ask for refs can do so without a greeting.
+    pub fn shortcut(&self) -> Option<Url> {
+        match (&self.transport, &self.greeting) {
+            (Transport::Http(http), Some(greeting)) if greeting.is_v2 => http.lasting_url(),
+            _ => None,
+        }
     }
 
-    /// Takes for granted that the server speaks version 2.
-    pub async fn refs_at_once(&mut self, prefixes: &[String]) -> Result<Refs, Failure> {
+    pub async fn refs_by(&mut self, shortcut: &Url, prefixes: &[String]) -> Result<Refs, Failure> {
+        let mut url = shortcut.clone();
+        let mut swap = |this: &mut Self| {
+            if let Transport::Http(http) = &mut this.transport {
+                std::mem::swap(&mut http.url, &mut url);
+            }
+        };
+        swap(self);
+        let outcome = self.list(prefixes).await;
+        swap(self);
+        outcome
+    }
+
+    async fn list(&mut self, prefixes: &[String]) -> Result<Refs, Failure> {
         let answer = self.exchange(protocol::list_refs(prefixes), true).await?;
         Ok(protocol::refs_in(&answer)?.below(prefixes))
     }

@@ -84,10 +84,10 @@ async fn servers_that_can_do_less_send_no_more_than_they_must() {
 #[tokio::test]
 async fn a_poll_is_one_request_for_all_who_have_the_same_login() {
     let world = World::new();
-    world.sh("commit repo a one; git -C repo tag -am release v1; git -C repo update-ref refs/pull/1/head HEAD");
+    world.sh("commit repo a one; git -C repo tag -am release v1; git -C repo update-ref refs/pull/1/head HEAD; mkdir gitlab; ln -s ../repo gitlab/repo.git");
     world.write("logins", "robot:one\nrobot:two");
     let (server, listings) = (world.serve("", &[]), Listings::default());
-    for url in [server.url("repo"), server.url("v0/repo")] {
+    for url in ["repo", "v0/repo", "gitlab/repo"].map(|it| server.url(it)) {
         let poll = async |password, reference, since| {
             let fetcher = world.fetcher(&robot(&url, password));
             let fetcher = fetcher.sharing(listings.clone(), since);
