@@ -232,39 +232,19 @@ impl Walk<'_> {
         pointers: Vec<(Pointer, String)>,
     ) -> Result<(), Failure> {
         let (mut contents, mut wanted) = (HashMap::new(), Vec::new());
-        for pointer in BTreeSet::from_iter(pointers.iter().map(|it| &it.0)) {
-            let content = match self.room.checked_sub(pointer.size) {
-                None => {
-                    Err(Failure::too_large(MAX_INPUT_BYTES).advising("take a smaller directory"))
-                }
-                Some(room) => {
-                    self.room = room;
-                    match (
-                        belay_budget::keep(pointer.size),
-                        pointer.kept(&download.shelf),
-                    ) {
-                        (Err(refusal), _) => Err(refusal.into()),
-                        (_, Some(kept)) => Ok(kept),
-                        (_, None) => {
-                            wanted.push(pointer.clone());
-                            continue;
-                        }
-                    }
-                }
-            };
-            contents.insert(pointer.clone(), content);
+        // The smallest first.
+        for pointer in BTreeSet::from_iter(pointers.iter().map(|it| it.0.clone())) {
+            match self.make_room(pointer.size) {
+                Ok(()) => wanted.push(pointer),
+                Err(failure) => drop(contents.insert(pointer, Err(failure))),
+            }
         }
         if !wanted.is_empty() {
             let settings = settings(download, root, ".lfsconfig").await?;
             let url = (settings.get(&("lfs".into(), String::new()))).and_then(|it| it.get("url"));
             let (repository, shelf) = (&mut download.repository, &download.shelf);
             let url = url.map(String::as_str);
-            match lfs::download(repository, url, &part.credentials, shelf, &wanted).await {
-                Ok(downloaded) => contents.extend(downloaded),
-                Err(failure) => {
-                    contents.extend(wanted.into_iter().map(|it| (it, Err(failure.clone()))))
-                }
-            }
+            contents.extend(lfs::download(repository, url, &part.credentials, shelf, wanted).await);
         }
         for (pointer, path) in pointers {
             let content = contents.get(&pointer).ok_or("an LFS file is missing")?;
@@ -272,6 +252,12 @@ impl Walk<'_> {
                 .add(path, content.clone().map_err(|it| not_in_lfs(&it)));
         }
         Ok(())
+    }
+
+    fn make_room(&mut self, bytes: usize) -> Result<(), Failure> {
+        let too_large = || Failure::too_large(MAX_INPUT_BYTES).advising("take a smaller directory");
+        self.room = self.room.checked_sub(bytes).ok_or_else(too_large)?;
+        Ok(belay_budget::keep(bytes)?)
     }
 
     /// Adds `directory` of the submodule at `place`.

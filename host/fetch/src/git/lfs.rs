@@ -52,10 +52,6 @@ impl Pointer {
     fn name(&self) -> String {
         format!("lfs {} {}", self.oid, self.size)
     }
-
-    pub fn kept(&self, shelf: &Shelf) -> Option<Arc<[u8]>> {
-        shelf.get(&self.name()).map(Into::into)
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -83,51 +79,75 @@ pub async fn download(
     configured: Option<&str>,
     credentials: &Credentials,
     shelf: &Shelf,
-    pointers: &[Pointer],
-) -> Result<HashMap<Pointer, Content>, Failure> {
-    let endpoint = match (configured, &mut repository.transport) {
-        (Some(url), _) => Link {
-            href: url.into(),
-            header: None,
-        },
-        (None, Transport::Http(http)) => {
-            let mut url = http.url.clone();
-            let path = http
-                .url
-                .path()
-                .trim_end_matches('/')
-                .trim_end_matches(".git");
-            url.set_path(&format!("{path}.git/info/lfs"));
-            let (href, header) = (url.into(), None);
-            Link { href, header }
-        }
-        (None, Transport::Ssh(ssh)) => serde_json::from_slice(&ssh.lfs_login().await?)
-            .map_err(|error| format!("git-lfs-authenticate gave no link: {error}"))?,
-    };
-    let url = web::parse(&endpoint.href)?;
-    let mut other;
-    let http = match &mut repository.transport {
-        Transport::Http(http) if http.url.origin() == url.origin() => &mut **http,
-        _ => {
-            other = Http::new(&url, credentials).await;
-            &mut other
-        }
-    };
+    mut pointers: Vec<Pointer>,
+) -> HashMap<Pointer, Content> {
+    let (mut shelf, mut elsewhere) = (shelf.clone(), None);
     let mut contents = HashMap::new();
-    for pointers in pointers.chunks(BATCH) {
-        let offers = offers(http, &url, &endpoint, pointers)
-            .await
-            .map_err(at(&url))?;
-        for pointer in pointers {
-            let offer = offers.iter().find(|it| it.oid == pointer.oid);
-            let content = content(http, &url, offer, pointer).await;
-            if let Ok(content) = &content {
-                shelf.put(&pointer.name(), content);
+    let outcome = async {
+        let configured = configured.map(web::parse).transpose()?;
+        let is_own = |url: &Url| matches!(&repository.transport, Transport::Http(it) if it.url.origin() == url.origin());
+        if let Some(url) = configured.as_ref().filter(|it| !is_own(it)) {
+            // What it sends depends on the login for it, and not on the repository's.
+            shelf.origin = elsewhere.insert(Http::new(url, credentials).await).origin();
+        }
+        pointers.retain(|pointer| {
+            let kept = shelf.get(&pointer.name());
+            (kept.map(|it| contents.insert(pointer.clone(), Ok(it.into())))).is_none()
+        });
+        if pointers.is_empty() {
+            return Ok(());
+        }
+        let mut endpoint = Link::default();
+        let (url, http) = match (configured, &mut repository.transport, &mut elsewhere) {
+            (Some(url), _, Some(http)) => (url, http),
+            (url, Transport::Http(http), _) => {
+                (url.unwrap_or_else(|| beside(&http.url)), &mut **http)
             }
-            contents.insert(pointer.clone(), content);
+            (_, Transport::Ssh(ssh), elsewhere) => {
+                endpoint = serde_json::from_slice(&ssh.lfs_login().await?)
+                    .map_err(|_| "git-lfs-authenticate gave no link")?;
+                let (url, network) = (web::parse(&endpoint.href)?, credentials.network.clone());
+                // The key is the login, so none for HTTP goes along.
+                let bare = Credentials {
+                    network,
+                    user: credentials.user.clone(),
+                    ..Credentials::default()
+                };
+                let http = elsewhere.insert(Http::new(&url, &bare).await);
+                (url, http)
+            }
+        };
+        let origin = http.origin();
+        for pointers in pointers.chunks(BATCH) {
+            let offers = offers(http, &url, &endpoint, pointers).await;
+            let offers = offers.map_err(at(&url))?;
+            for pointer in pointers {
+                let offer = offers.iter().find(|it| it.oid == pointer.oid);
+                let content = content(http, &url, offer, pointer).await;
+                // Not if a helper has given another login on the way.
+                if let Some(content) = content.as_ref().ok().filter(|_| http.origin() == origin) {
+                    shelf.put(&pointer.name(), content);
+                }
+                contents.insert(pointer.clone(), content);
+            }
+        }
+        Ok::<_, Failure>(())
+    };
+    if let Err(failure) = outcome.await {
+        for pointer in pointers {
+            contents
+                .entry(pointer)
+                .or_insert_with(|| Err(failure.clone()));
         }
     }
-    Ok(contents)
+    contents
+}
+
+/// Where a repository's LFS server is unless something says otherwise.
+fn beside(repository: &Url) -> Url {
+    let (mut url, path) = (repository.clone(), repository.path().trim_end_matches('/'));
+    url.set_path(&format!("{}.git/info/lfs", path.trim_end_matches(".git")));
+    url
 }
 
 /// Names only the server, since the rest of a link may be its password.

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::ErrorKind::{NotFound, Setting};
-use crate::{Cache, Credentials, Failure, Files, Semver};
+use crate::{Cache, Credentials, Failure, Files, Semver, web};
 pub use address::Address;
 pub use checkout::{Checkout, GitOptions};
 pub use github::GitHubApp;
@@ -66,7 +66,9 @@ impl Client<'_> {
     }
 
     pub async fn files(&self, url: &str, checkout: &Checkout) -> Result<Files, Failure> {
-        Box::pin(checkout.files(self, self.address(url).await?)).await
+        let real = self.rewritten(url).await;
+        let files = async { Box::pin(checkout.files(self, Address::parse(&real)?)).await };
+        files.await.map_err(naming(url, &real))
     }
 
     /// With `tags`, the highest tag that fits. A whole commit ID takes no request.
@@ -89,16 +91,19 @@ impl Client<'_> {
         if reference.len() > MAX_REF_BYTES || reference.contains(char::is_control) {
             return Err(Setting.because("its ref is not a name that git allows"));
         }
-        let (mut repository, shelf) = self
-            .open(&self.address(url).await?, self.credentials)
-            .await?;
         let names = tags.map_or_else(
             || refs::full_names(reference),
             |_| vec!["refs/tags/".into()],
         );
-        let refs = Box::pin(self.refs(&mut repository, &shelf, names, reference)).await;
-        repository.leave().await;
-        let refs = refs?;
+        let real = self.rewritten(url).await;
+        let refs = async {
+            let (mut repository, shelf) =
+                self.open(&Address::parse(&real)?, self.credentials).await?;
+            let refs = self.refs(&mut repository, &shelf, names, reference).await;
+            repository.leave().await;
+            refs
+        };
+        let refs = Box::pin(refs).await.map_err(naming(url, &real))?;
         let (name, target) = match (tags, reference.strip_prefix("origin/").unwrap_or(reference)) {
             (Some(tags), _) => {
                 let tag = tags.choose(&refs.names("refs/tags/"))?;
@@ -150,10 +155,10 @@ impl Client<'_> {
         Ok((repository, Shelf { cache, origin }))
     }
 
-    async fn address(&self, url: &str) -> Result<Address, Failure> {
+    async fn rewritten(&self, url: &str) -> String {
         match &self.credentials.user {
-            Some(user) => Address::parse(&user.rewritten(url).await),
-            None => Address::parse(url),
+            Some(user) => user.rewritten(url).await,
+            None => url.into(),
         }
     }
 
@@ -161,7 +166,7 @@ impl Client<'_> {
         if let Some(relative) = parent.join(url) {
             return Ok(relative);
         }
-        let address = self.address(url).await?;
+        let address = Address::parse(&self.rewritten(url).await)?;
         // People write their submodules' URLs for SSH, and give an App a token for HTTPS.
         let has_no_key = self.credentials.user.is_none() && self.credentials.ssh.keys.is_empty();
         let is_beside = address.host().eq_ignore_ascii_case(parent.host());
@@ -172,6 +177,13 @@ impl Client<'_> {
             _ => address,
         })
     }
+}
+
+/// Says where an `insteadOf` has led.
+fn naming(given: &str, real: &str) -> impl FnOnce(Failure) -> Failure {
+    let lead =
+        (given != real).then(|| format!("git's configuration leads to {}: ", web::shown(real)));
+    move |failure| failure.reworded(|it| lead.unwrap_or_default() + &it)
 }
 
 fn no_such_ref(name: &str) -> Failure {

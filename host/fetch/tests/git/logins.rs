@@ -27,7 +27,10 @@ async fn https_takes_a_private_authority_and_gits_own_configuration() {
          git config --global http.https://{host}.sslCAInfo ~/ca.pem"
     ));
     let source = at("work:repo", "", "");
-    assert_has(&world.fetch(&source, &world.as_user()).await, "401");
+    assert_has(
+        &world.fetch(&source, &world.as_user()).await,
+        &format!("https://{host}/repo: the server answered 401"),
+    );
     world.sh(r#"git config --global credential.helper '!f() { echo username=me; echo password=helped; }; f'"#);
     server.traffic();
     assert_eq!(world.fetch(&source, &world.as_user()).await, "a=one");
