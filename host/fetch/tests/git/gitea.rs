@@ -61,15 +61,16 @@ async fn a_private_repository_with_lfs_comes_over_http_and_ssh() {
     let world = World::new();
     let (_gitea, [http, ssh]) = start(&world);
     let server = format!("http://robot:open-sesame@127.0.0.1:{http}");
-    let commit = world.sh(&format!(
-        r#"git lfs install --skip-repo >/dev/null; ssh-keygen -q -t ed25519 -N '' -f id
+    world.sh(&format!(
+        r#"git lfs install --skip-repo; ssh-keygen -q -t ed25519 -N '' -f id
         python3 -c 'import sys, urllib.request as it
 it.build_opener(it.ProxyHandler({{}})).open(it.Request("http://127.0.0.1:{http}/api/v1/user/keys",
   ("title=id&key=" + it.quote(sys.argv[1])).encode(), {{"Authorization": "Basic cm9ib3Q6b3Blbi1zZXNhbWU="}}))' "$(cat id.pub)"
-        commit repo .gitattributes 'large filter=lfs -text' >/dev/null; git -C repo push -q {server}/robot/repo.git main
-        commit repo app/large old; commit repo app/large new >/dev/null
-        cd repo; git remote add origin {server}/robot/repo.git; git lfs push origin main >&2; git push -q origin main"#
+        commit repo .gitattributes 'large filter=lfs -text'; git -C repo push -q {server}/robot/repo.git main
+        commit repo app/large old >old; commit repo app/large new
+        cd repo; git remote add origin {server}/robot/repo.git; git lfs push origin main; git push -q origin main"#
     ));
+    let commit = world.read("old");
     let url = format!("http://127.0.0.1:{http}/robot/repo");
     assert_has(&world.fetch(&at(&url, "", "app"), &nobody()).await, "401");
     let known = format!("[127.0.0.1]:{ssh} {}", world.read("gitea/host.pub"));
