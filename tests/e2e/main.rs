@@ -16,6 +16,7 @@ mod changes;
 mod charts;
 mod commands;
 mod conformance;
+mod connecting;
 mod data;
 mod deploying;
 mod docs;

@@ -29,6 +29,7 @@ fn main() -> ExitCode {
             | Command::Wait(_)
             | Command::AppGroup(_)
     );
+    belay_sandbox::leave_room_for_plugins();
     let runtime = tokio::runtime::Runtime::new();
     let result = match &runtime {
         Ok(runtime) => runtime.block_on(commands::run(cli.command, &session)),

@@ -6,6 +6,7 @@
 //! Everything here blocks. Call it off the async threads, on a thread with
 //! Rust's default 2 MiB of stack or more: a plugin may use half of that.
 
+mod address_space;
 mod bundled;
 mod cache;
 mod catalog;
@@ -27,6 +28,7 @@ mod template;
 mod v1;
 mod wasi;
 
+pub use address_space::leave_room_for_plugins;
 pub use cache::{Cache, Key, default_cache_dir};
 pub use catalog::{Catalog, Contents, Entry, Origin, user_plugin_dir};
 pub use description::{Description, KindPattern, RuleDescription, TemplaterDescription};

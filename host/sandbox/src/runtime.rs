@@ -11,12 +11,10 @@ use wasmtime::{Config, Engine};
 use crate::cache::{Cache, Key};
 use crate::guest::Guest;
 use crate::limits::STACK_BYTES;
-use crate::{Contents, Problem, pool, precompiled, v1, wasi};
+use crate::{Contents, Problem, address_space, pool, precompiled, v1, wasi};
 
 /// How often a running plugin compares the time with its deadline.
 const TICK: Duration = Duration::from_millis(50);
-/// Has room for 4 GiB for each memory of all the calls that may run at once.
-const AMPLE_ADDRESS_SPACE: libc::rlim_t = 1 << 40;
 
 pub(crate) struct Runtime {
     engine: Engine,
@@ -38,35 +36,15 @@ pub(crate) fn config() -> Config {
     config
 }
 
-/// For where address space is limited, as under `ulimit -v`. Calls are merely slower.
-fn config_without_pool() -> Config {
-    let (mut config, mut limit) = (
-        config(),
-        libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        },
-    );
-    // SAFETY: the pointer is to a live `rlimit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_AS, &mut limit) };
-    if limit.rlim_cur < AMPLE_ADDRESS_SPACE {
-        // The code then checks each access, and so is compiled and cached apart.
-        config
-            .memory_reservation(0)
-            .memory_guard_size(64 << 10)
-            .memory_reservation_for_growth(128 << 20);
-    }
-    config
-}
-
 impl Runtime {
     pub(crate) fn start() -> Result<Self, String> {
         Self::try_start().map_err(|error| format!("{error:#}"))
     }
 
     fn try_start() -> wasmtime::Result<Self> {
+        // Where address space is limited, calls are merely slower.
         let pooled = Engine::new(config().allocation_strategy(pool::config()));
-        let engine = pooled.or_else(|_| Engine::new(&config_without_pool()))?;
+        let engine = pooled.or_else(|_| Engine::new(address_space::fit(&mut config())))?;
 
         let mut linker = Linker::new(&engine);
         wasi::add_to_linker(&mut linker)?;

@@ -1,5 +1,6 @@
 //! Ways in which a change could lose, leak or churn something, and the refusals that prevent them.
 
+mod aggregated;
 mod apply;
 mod cascade;
 mod defaults;

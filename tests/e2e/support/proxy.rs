@@ -42,6 +42,8 @@ pub enum Fate {
     Pass,
     /// Answers with a `Status` of this code, unseen by the server. A 429 has `Retry-After: 1`.
     Reply(u16),
+    /// Answers with a `Status` of code 500 that has this message.
+    Fail(&'static str),
     /// Answers with this text, as a node does for a log.
     Text(&'static str),
     /// Answers with a page of its own that has this code, as a proxy without a route does.
@@ -113,6 +115,11 @@ fn carry_out(
         Fate::Pass => relay(&send(request, upstream)?, client, None),
         Fate::CutAfter(time) => relay(&send(request, upstream)?, client, Some(time)),
         Fate::Reply(code) => reply(code, status(code)),
+        Fate::Fail(message) => {
+            let mut status = status(500);
+            status["message"] = message.into();
+            reply(500, status)
+        }
         Fate::Text(text) => respond(client, 200, &["content-type: text/plain"], text.as_bytes()),
         Fate::Page(code) => respond(client, code, &["content-type: text/plain"], b"no such page"),
         Fate::Forbid => {

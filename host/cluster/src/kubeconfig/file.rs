@@ -126,9 +126,22 @@ impl Kubeconfig {
         Self::of(name, document(name, bytes)?)
     }
 
-    fn of(name: &str, document: Value) -> Result<Self, String> {
+    fn of(name: &str, mut document: Value) -> Result<Self, String> {
         if document.is_null() {
             return Ok(Self::default());
+        }
+        // A line that is indented wrongly can put a `user` beside a `context`, and kubectl ignores it.
+        for part in ["context", "cluster", "user"] {
+            let entries = document
+                .get_mut(format!("{part}s"))
+                .and_then(Value::as_array_mut);
+            for entry in entries
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_object_mut)
+            {
+                entry.retain(|key, _| key == "name" || key == part);
+            }
         }
         serde_path_to_error::deserialize(document)
             .map_err(|error| format!("{name}: `{}` is not valid", error.path()))

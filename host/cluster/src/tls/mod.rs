@@ -57,7 +57,7 @@ impl Trust {
 
     /// What a kubeconfig has in `field` or its `-data`.
     pub fn named(field: &str, data: &str, file: PathBuf) -> Result<Self, String> {
-        let Some(pem) = content(field, data, &file)? else {
+        let Some(pem) = content(field, data, &file)?.filter(|it| !it.is_empty()) else {
             return Ok(Self::System);
         };
         let known = certificates(&pem);
