@@ -1,50 +1,28 @@
 //! Chooses a version by a range, written as charts write them: `^1.2`, `~1.2.3`, `>=1 <3 || 4.x`.
 
-use std::cmp::Ordering;
-
-use semver::Version;
-
-const OPERATORS: [&str; 11] = [">=", "=>", "<=", "=<", "!=", "~>", ">", "<", "=", "~", "^"];
-
-/// Any one of several lists of bounds, all of which must hold.
-pub struct Range(Vec<Vec<Bound>>);
-
-struct Bound {
-    operator: &'static str,
-    version: Version,
-    /// How many of the three numbers were given, rather than left out or starred.
-    given: usize,
-}
-
-impl Range {
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let alternatives: Option<_> = text.split("||").map(bounds).collect();
-        alternatives
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is neither a version nor a range of versions"))
-    }
-
-    /// A pre-release is admitted only by bounds of which one names a pre-release.
-    fn admits(&self, version: &Version) -> bool {
-        self.0.iter().any(|bounds| {
-            (version.pre.is_empty() || bounds.iter().any(|bound| !bound.version.pre.is_empty()))
-                && bounds.iter().all(|bound| bound.admits(version))
-        })
-    }
-}
+pub use belay_semver::Range;
+use belay_semver::Version;
 
 /// Of `offered`, the one that is spelt as `wanted` or else the highest in that range.
 pub fn choose<'a>(wanted: &str, offered: &[&'a str]) -> Result<&'a str, String> {
     if let Some(exact) = offered.iter().find(|version| **version == wanted) {
         return Ok(exact);
     }
-    let range = Range::parse(wanted)?;
+    let range = Range::parse(wanted)
+        .map_err(|_| format!("`{wanted}` is neither a version nor a range of versions"))?;
     let mut versions: Vec<_> = offered
         .iter()
-        .filter_map(|text| Some((lenient(text)?.0, *text)))
+        .filter_map(|text| Some((Version::parse(text).ok()?, *text)))
         .collect();
-    versions.sort_by(|a, b| b.cmp(a));
-    let best = versions.iter().find(|(version, _)| range.admits(version));
+    // Builds of one version rank alike, and the choice must not depend on the order of the offer.
+    let build = |it: &Version| {
+        (
+            semver::BuildMetadata::new(&it.metadata).ok(),
+            it.original.clone(),
+        )
+    };
+    versions.sort_by(|(a, _), (b, _)| b.compare(a).then_with(|| build(b).cmp(&build(a))));
+    let best = versions.iter().find(|(version, _)| range.contains(version));
     (best.map(|(_, text)| *text)).ok_or_else(|| no_match(wanted, &versions))
 }
 
@@ -52,78 +30,7 @@ pub use belay_spec::no_match;
 
 /// Whether `text` names one version in full.
 pub fn is_exact(text: &str) -> bool {
-    lenient(text).is_some_and(|(_, given)| given == 3)
-}
-
-fn bounds(text: &str) -> Option<Vec<Bound>> {
-    let (mut rest, mut bounds) = (text.trim(), Vec::<Bound>::new());
-    while !rest.is_empty() {
-        let (operator, after) = match rest.strip_prefix("- ") {
-            Some(after) => {
-                bounds.last_mut()?.operator = ">=";
-                ("<=", after)
-            }
-            None => OPERATORS
-                .into_iter()
-                .find_map(|operator| Some((operator, rest.strip_prefix(operator)?)))
-                .unwrap_or(("=", rest)),
-        };
-        let after = after.trim_start();
-        let (word, after) = after.split_once([' ', ',']).unwrap_or((after, ""));
-        let (version, given) = lenient(word)?;
-        bounds.push(Bound {
-            operator,
-            version,
-            given,
-        });
-        rest = after.trim_start_matches([' ', ',']);
-    }
-    (!bounds.is_empty()).then_some(bounds)
-}
-
-/// Reads `v1.2`, `1.x` and the like as the lowest such version, and counts the numbers given.
-fn lenient(text: &str) -> Option<(Version, usize)> {
-    let text = text.strip_prefix('v').unwrap_or(text);
-    let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let parts: Vec<_> = numbers.split('.').collect();
-    let given: Vec<u64> = parts
-        .iter()
-        .take_while(|part| !matches!(**part, "x" | "X" | "*"))
-        .map(|part| part.parse().ok())
-        .collect::<Option<_>>()?;
-    let [major, minor, patch] = [0, 1, 2].map(|place| given.get(place).unwrap_or(&0));
-    let version = Version::parse(&format!("{major}.{minor}.{patch}{suffix}")).ok()?;
-    (parts.len() <= 3).then_some((version, given.len()))
-}
-
-impl Bound {
-    fn admits(&self, version: &Version) -> bool {
-        let leading = |count| {
-            let numbers = |of: &Version| [of.major, of.minor, of.patch].into_iter().take(count);
-            numbers(version).cmp(numbers(&self.version))
-        };
-        let exactly = version.cmp_precedence(&self.version);
-        let roughly = match self.given {
-            3 => exactly,
-            given => leading(given),
-        };
-        let from_here_keeping =
-            |count: usize| exactly.is_ge() && leading(count.min(self.given)) == Ordering::Equal;
-        match self.operator {
-            ">=" | "=>" => exactly.is_ge(),
-            "<" => exactly.is_lt(),
-            ">" => roughly.is_gt(),
-            "<=" | "=<" => roughly.is_le(),
-            "!=" => roughly.is_ne(),
-            "~" | "~>" => from_here_keeping(2),
-            "^" => from_here_keeping(match (self.version.major, self.version.minor) {
-                (0, 0) => 3,
-                (0, _) => 2,
-                _ => 1,
-            }),
-            _ => exactly.is_ge() && roughly.is_eq(),
-        }
-    }
+    Version::parse(text).is_ok_and(|it| it.is_complete())
 }
 
 #[cfg(test)]
@@ -150,6 +57,7 @@ mod tests {
             ("^0.2.3", "0.2.9"),
             ("^0.0.3", "0.0.3"),
             ("^0", "0.3.0"),
+            ("~0.0.0", "2.0.0"),
             (">= 1.0, < 1.9", "1.2.10"),
             (">1 <3", "2.0.0"),
             ("<=1.2", "1.2.10"),
@@ -164,6 +72,7 @@ mod tests {
         }
         for (range, want) in [
             (">2", "the newest are 2.1.0-rc.1, 2.0.0"),
+            ("^*", "no version matches"),
             ("1.2.3.4", "neither"),
             ("- 1", "neither"),
             ("1 ||", "neither"),

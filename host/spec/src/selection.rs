@@ -141,7 +141,7 @@ impl Bound {
 }
 
 /// `versions` are in descending order.
-pub fn no_match(wanted: &str, versions: &[(Version, &str)]) -> String {
+pub fn no_match<V>(wanted: &str, versions: &[(V, &str)]) -> String {
     let newest: Vec<_> = versions.iter().take(5).map(|(_, text)| *text).collect();
     match newest.as_slice() {
         [] => "it has no versions".into(),

@@ -74,8 +74,8 @@ pub async fn check(
     if kind == "helmTemplate" {
         drop_nulls(&mut values);
     }
-    let findings = schema::check(schema_of(package), &values);
-    if let Some(faults) = findings.summary() {
+    let findings = schema::check(schema_of(package), &values).map_err(refuse)?;
+    if let Some(faults) = schema::summary(&findings) {
         let (name, version) = (name_of(package), version_of(package));
         return Err(refuse(anyhow::anyhow!(
             "the values do not fit the schema of {name} {version}: {faults}"
