@@ -151,7 +151,9 @@ fn an_unreachable_cluster_is_named() {
 #[test]
 fn no_file_is_read_without_end() {
     let test = Test::offline();
-    let user = "users: [{name: u, user: {tokenFile: /dev/zero}}]";
+    let user = "{current-context: x, contexts: [{name: x, context: {cluster: c, user: u}}],
+        clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1'}}],
+        users: [{name: u, user: {tokenFile: /dev/zero}}]}";
     test.write("config.yaml", user);
     test.write(
         "flood.plan",
