@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reqwest::Url;
+use tokio::sync::OnceCell;
 
 use crate::ErrorKind::{NotFound, Setting};
 use crate::oci::{self, Descriptor, Digest, Manifest, Reference, Repository};
@@ -10,12 +11,12 @@ use crate::versions::{self, Range};
 use crate::{Credentials, Failure, web};
 
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
-pub const LOGIN_ADVICE: &str =
-    "; pass --username and --password, or sign in with `docker login` or `helm registry login`";
 
 pub struct Artifact {
     reference: Reference,
     client: oci::Client,
+    repository: OnceCell<Repository>,
+    origin: OnceCell<String>,
 }
 
 /// Takes the tag, range or digest off the end of `oci://REGISTRY/REPOSITORY`.
@@ -34,9 +35,7 @@ pub fn split_version(argument: &str) -> (&str, Option<&str>) {
 
 pub fn explain(error: oci::Error) -> Failure {
     match error.problem() {
-        Some(problem @ oci::Problem::Denied { .. }) => {
-            problem.failure().reworded(|it| it + LOGIN_ADVICE)
-        }
+        Some(problem @ oci::Problem::Denied { .. }) => problem.failure(),
         _ => error.into(),
     }
 }
@@ -66,15 +65,25 @@ impl Artifact {
                 .transpose()?,
             network: login.network,
         };
-        Ok(Self { reference, client })
+        Ok(Self {
+            reference,
+            client,
+            repository: OnceCell::new(),
+            origin: OnceCell::new(),
+        })
     }
 
-    pub async fn open(&self) -> Result<Repository, oci::Error> {
-        self.client.open(&self.reference).await
+    pub async fn open(&self) -> Result<&Repository, Failure> {
+        let open = || self.client.open(&self.reference);
+        self.repository.get_or_try_init(open).await.map_err(explain)
     }
 
     /// Stands for the repository, and the credentials that a pull would use.
-    pub async fn origin(&self) -> String {
+    pub async fn origin(&self) -> &str {
+        self.origin.get_or_init(|| self.find_origin()).await
+    }
+
+    async fn find_origin(&self) -> String {
         let (credentials, reference) = (self.client.credentials.clone(), self.reference.clone());
         let login = tokio::task::spawn_blocking(move || credentials.login(&reference));
         let secret = match login.await {
@@ -91,24 +100,24 @@ impl Artifact {
         )
     }
 
-    /// Without a version, the highest release or else `latest`. Also returns which it is.
-    pub async fn locate(
-        &self,
-        version: Option<&str>,
-    ) -> Result<(Repository, String, Descriptor), Failure> {
-        let repository = self.open().await.map_err(explain)?;
-        let version: String = match version {
+    /// A version and its manifest's digest. Without a `range`, the highest release or else `latest`.
+    pub async fn locate(&self, range: Option<&str>) -> Result<(String, Digest), Failure> {
+        let repository = self.open().await?;
+        let version: String = match range {
             Some(exact) if versions::is_exact(exact) || Range::parse(exact).is_err() => {
                 exact.into()
             }
-            range => {
-                let tags = repository.tags().await.map_err(explain)?;
-                choose_tag(range, &tags)?
-            }
+            range => choose_tag(range, &repository.tags().await.map_err(explain)?)?,
         };
         // A tag cannot hold the `+` of a version.
-        let manifest = repository.manifest(&version.replace('+', "_")).await;
-        Ok((repository, version, content(manifest.map_err(explain)?.1)?))
+        let digest = repository.digest_of(&version.replace('+', "_")).await;
+        Ok((version, digest.map_err(explain)?))
+    }
+
+    /// The digest of the chart, or the one layer, that a manifest has.
+    pub async fn content(&self, manifest: &Digest) -> Result<Digest, Failure> {
+        let manifest = self.open().await?.manifest(manifest.as_str()).await;
+        Ok(content(manifest.map_err(explain)?.1)?.digest)
     }
 }
 

@@ -13,10 +13,11 @@ use crate::artifact::{self, Artifact};
 use crate::charts::Index;
 use crate::git::{GitOptions, Listings};
 use crate::oci::Digest;
-use crate::web::{self, Web};
-use crate::{Credentials, Error, Failure, Source, Tags, charts, git, versions};
+use crate::web;
+use crate::{Credentials, Error, ErrorKind, Failure, Source, Tags, git, versions};
 
-const ANY_VERSION: &str = "*";
+const LOGIN_ADVICE: &str =
+    "; pass --username and --password, or sign in with `docker login` or `helm registry login`";
 
 /// Keeps bytes where only this user can read them. It may forget any at any time.
 pub trait Cache: Send + Sync {
@@ -58,7 +59,9 @@ pub struct Fetcher {
     cache: Option<Arc<dyn Cache>>,
     fetched: Mutex<HashMap<Remote, Source>>,
     /// By repository, as a chart's dependencies tend to share one.
-    indexes: tokio::sync::Mutex<HashMap<Url, Index>>,
+    pub(crate) indexes: tokio::sync::Mutex<HashMap<Url, Index>>,
+    /// Likewise, so that each is signed in to once.
+    registries: Mutex<HashMap<String, Arc<Artifact>>>,
     tags: Tags,
     listings: Option<(Listings, Instant)>,
     pub(crate) git_options: GitOptions,
@@ -108,6 +111,7 @@ impl Fetcher {
             cache,
             fetched: Mutex::default(),
             indexes: Default::default(),
+            registries: Mutex::default(),
             tags: Tags::default(),
             listings: None,
             git_options: GitOptions::default(),
@@ -169,6 +173,7 @@ impl Fetcher {
     async fn fetch_anew(&self, remote: &Remote, freshness: Freshness) -> Result<Source, Failure> {
         let credentials = self.credentials()?;
         let version = remote.version.as_deref().filter(|it| !it.is_empty());
+        let digest = remote.digest.as_deref();
         let bytes = match &remote.kind {
             RemoteKind::Git if remote.digest.is_some() => {
                 return Err(
@@ -183,61 +188,29 @@ impl Fetcher {
                 return Err(Setting.because("a file has no versions"));
             }
             RemoteKind::File => {
-                let url = web::parse(&remote.url)?;
-                let web = Web::new(credentials.login_for(&url))?;
+                let (web, url) = self.web(&remote.url)?;
                 web.get(&url, MAX_INPUT_BYTES).await?
             }
             RemoteKind::Oci => self.artifact(&remote.url, version, freshness).await?,
-            RemoteKind::Chart { name } => self.chart(&remote.url, name, version, freshness).await?,
-        };
-        check_digest(&bytes, remote.digest.as_deref())?;
-        Ok(Source::in_memory(remote.name(), bytes))
-    }
-
-    async fn chart(
-        &self,
-        repository: &str,
-        name: &str,
-        version: Option<&str>,
-        freshness: Freshness,
-    ) -> Result<Vec<u8>, Failure> {
-        let credentials = self.credentials()?;
-        let repository = credentials.repository(repository)?;
-        if repository.starts_with("oci://") {
-            let url = format!("{}/{name}", repository.trim_end_matches('/'));
-            return self.artifact(&url, version, freshness).await;
-        }
-        let repository = web::parse(repository)?;
-        let login = credentials.login_for(&repository);
-        let origin = format!("{repository} {name} {}", login.fingerprint());
-        let download = async {
-            let web = Web::new(login)?;
-            let range = version.unwrap_or(ANY_VERSION);
-            let listed = match self.indexes.lock().await.entry(repository.clone()) {
-                Entry::Occupied(known) => charts::choose(known.get(), &repository, name, range)?,
-                Entry::Vacant(new) => {
-                    let index = new.insert(Index::download(&web, &repository).await?);
-                    charts::choose(index, &repository, name, range)?
+            RemoteKind::Chart { name } => match credentials.repository(&remote.url)? {
+                url if url.starts_with("oci://") => {
+                    let url = format!("{}/{name}", url.trim_end_matches('/'));
+                    self.artifact(&url, version, freshness).await?
                 }
-            };
-            if listed.url.scheme() == "oci" {
-                let (url, tag) = artifact::split_version(listed.url.as_str());
-                let version = tag.unwrap_or(&listed.version);
-                return self.artifact(url, Some(version), freshness).await;
-            }
-            let checked = async {
-                let bytes = web.get(&listed.url, MAX_INPUT_BYTES).await?;
-                check_digest(&bytes, listed.digest.as_deref()).map(|()| bytes)
-            };
-            let bytes = self
-                .cached(&origin, listed.digest.as_deref(), checked)
-                .await;
-            bytes.map_err(|problem| {
-                problem.reworded(|it| format!("version {}: {it}", listed.version))
-            })
+                repository => {
+                    let (web, url) = self.web(repository)?;
+                    let download = async {
+                        let pin = self.pin_chart(repository, name, version.unwrap_or_default());
+                        self.archive(repository, &pin.await?.expecting(digest))
+                            .await
+                    };
+                    let origin = format!("{name} {}", web.origin(&url));
+                    (self.cached(&origin, locked(version, freshness), download)).await?
+                }
+            },
         };
-        self.cached(&origin, locked(version, freshness), download)
-            .await
+        check_digest(&bytes, digest)?;
+        Ok(Source::in_memory(remote.name(), bytes))
     }
 
     async fn artifact(
@@ -246,23 +219,31 @@ impl Fetcher {
         version: Option<&str>,
         freshness: Freshness,
     ) -> Result<Vec<u8>, Failure> {
-        let artifact = self.registry_of(url)?;
-        let origin = artifact.origin().await;
+        let url = &format!("oci://{}", url.trim_start_matches("oci://"));
+        let registry = self.registry_of(url)?;
         let pull = async {
-            let (repository, _, layer) = artifact.locate(version).await?;
-            let blob = async {
-                let bytes = repository.blob(&layer, MAX_INPUT_BYTES).await;
-                bytes.map_err(artifact::explain)
-            };
-            self.cached(&origin, Some(layer.digest.as_str()), blob)
-                .await
+            let pin = self.pin_artifact(url, version.unwrap_or_default()).await?;
+            self.archive(url, &pin).await
         };
-        self.cached(&origin, locked(version, freshness), pull).await
+        let bytes = self.cached(registry.origin().await, locked(version, freshness), pull);
+        bytes.await.map_err(|failure| match failure.kind {
+            ErrorKind::Login => failure.reworded(|it| it + LOGIN_ADVICE),
+            _ => failure,
+        })
     }
 
-    pub(crate) fn registry_of(&self, url: &str) -> Result<Artifact, Failure> {
+    pub(crate) fn registry_of(&self, url: &str) -> Result<Arc<Artifact>, Failure> {
         let url = format!("oci://{}", url.trim_start_matches("oci://"));
-        Artifact::new(&url, self.credentials()?)
+        let mut known = self
+            .registries
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        Ok(match known.entry(artifact::split_version(&url).0.into()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                (new.insert(Artifact::new(&url, self.credentials()?)?.into())).clone()
+            }
+        })
     }
 
     /// `origin` covers the credentials, so that nobody is given what only another may fetch.

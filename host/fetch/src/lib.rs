@@ -23,7 +23,7 @@ mod web;
 mod wildcard;
 
 pub use belay_spec::Semver;
-pub use charts::{below_repository, chart_link};
+pub use charts::{Index, Listed, below_repository, chart_link, read_index, text_of};
 pub use credentials::{Credentials, Login, Offer, SshCredentials};
 pub use directory::{Checkout, read_directory};
 pub use error::{Error, ErrorKind, Failure};

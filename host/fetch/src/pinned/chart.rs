@@ -1,72 +1,110 @@
-//! A chart in a repository or a registry, unpacked.
+//! A chart in a repository or a registry.
+
+use std::collections::hash_map::Entry;
+
+use belay_manifest::MAX_INPUT_BYTES;
 
 use super::{Pin, off_thread};
 use crate::ErrorKind::Content;
-use crate::artifact::{self, LOGIN_ADVICE};
-use crate::{Failure, Fetcher, Files, archive, charts, web};
+use crate::artifact::{self, explain};
+use crate::charts::{self, INDEX};
+use crate::oci::Digest;
+use crate::{Failure, Fetcher, Files, archive, read_index, web};
+
+const STALE_INDEX: &str = "if the chart was published again and you trust it, give its version as VERSION@sha256:... with the digest that came";
 
 impl Fetcher {
-    pub(super) async fn pin_chart(
+    /// A digest after the `version`, as in `1.2.0@sha256:...`, counts in place of the index's.
+    pub(crate) async fn pin_chart(
         &self,
         repository: &str,
         name: &str,
         version: &str,
     ) -> Result<Pin, Failure> {
-        let version = Some(version).filter(|it| !it.is_empty());
         if repository.starts_with("oci://") {
             let url = format!("{}/{name}", repository.trim_end_matches('/'));
             return self.pin_artifact(&url, version).await;
         }
-        let (web, repository) = self.web(repository)?;
-        let (name, range) = (name.to_owned(), version.unwrap_or("*").to_owned());
-        let (index, question) = (
-            web::below(&repository, charts::INDEX),
-            format!("chart {name} {range}"),
-        );
-        let choose = |index: Vec<u8>, _| {
-            off_thread(move || {
-                let listed =
-                    charts::choose(&charts::Index::read(&index)?, &repository, &name, &range)?;
-                Ok(Pin {
-                    name: listed.version,
-                    digest: listed.digest.unwrap_or_default(),
-                    address: listed.url.into(),
-                })
-            })
-        };
-        let pin = self.poll(&web, &index, &question, choose).await;
-        let pin =
-            pin.map_err(|problem| problem.reworded(|it| format!("{}: {it}", charts::INDEX)))?;
+        let (range, digest) = split_digest(version)?;
+        let pin = self
+            .listed(repository, name, range, digest.as_ref())
+            .await?;
         if pin.address.starts_with("oci://") {
             let (url, tag) = artifact::split_version(&pin.address);
-            return self.pin_artifact(url, tag.or(Some(&pin.name))).await;
+            let version = digest.as_ref().map(Digest::as_str).or(tag);
+            return self.pin_artifact(url, version.unwrap_or(&pin.name)).await;
         }
         Ok(pin)
     }
 
-    async fn pin_artifact(&self, url: &str, version: Option<&str>) -> Result<Pin, Failure> {
-        let found = self.registry_of(url)?.locate(version).await;
-        let (_, version, layer) =
-            found.map_err(|it| it.reworded(|it| it.replace(LOGIN_ADVICE, "")))?;
+    async fn listed(
+        &self,
+        repository: &str,
+        name: &str,
+        range: Option<&str>,
+        digest: Option<&Digest>,
+    ) -> Result<Pin, Failure> {
+        let (web, repository) = self.web(repository)?;
+        let mut indexes = self.indexes.lock().await;
+        let index = match indexes.entry(repository.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let read = |bytes: Vec<u8>, _| off_thread(move || read_index(&bytes, &[]));
+                let url = web::below(&repository, INDEX);
+                let index = self.poll(&web, &url, "index", read).await;
+                new.insert(index.map_err(|it| it.reworded(|it| format!("{INDEX}: {it}")))?)
+            }
+        };
+        let listed = charts::choose(index, name, range.unwrap_or("*"))?;
+        let (version, digest) = (&listed.version, digest.map_or(&*listed.digest, Digest::hex));
+        let url = charts::follow(&repository, &listed.link, !digest.is_empty());
+        let url = url
+            .map_err(|it| it.reworded(|it| format!("the index has {it} for version {version}")))?;
         Ok(Pin {
-            name: version,
-            digest: layer.digest.to_string(),
+            name: version.clone(),
+            digest: match digest {
+                "" => String::new(),
+                hex => format!("sha256:{hex}"),
+            },
             address: url.into(),
         })
     }
 
-    pub(super) async fn chart_files(&self, repository: &str, pin: &Pin) -> Result<Files, Failure> {
-        let bytes = if pin.address.starts_with("oci://") {
-            let digest = pin.digest.parse().map_err(artifact::explain)?;
-            self.layer(&pin.address, digest, belay_manifest::MAX_INPUT_BYTES)
-                .await?
-        } else {
-            // The repository's login, which goes to no other server.
-            let ((web, _), url) = (self.web(repository)?, web::parse(&pin.address)?);
-            let digest = Some(pin.digest.as_str()).filter(|it| !it.is_empty());
-            let bytes = self.download(&web, &url, digest).await;
-            bytes.map_err(|problem| problem.reworded(|it| format!("version {}: {it}", pin.name)))?
+    /// Pulls a manifest only once. Registries count that, and not a look at its digest.
+    pub(crate) async fn pin_artifact(&self, url: &str, version: &str) -> Result<Pin, Failure> {
+        let ((range, digest), registry) = (split_digest(version)?, self.registry_of(url)?);
+        let (name, digest) = match digest {
+            Some(digest) => (range.unwrap_or(digest.as_str()).into(), digest),
+            None => registry.locate(range).await?,
         };
+        let layer = async { Ok(registry.content(&digest).await?.to_string().into()) };
+        let key = format!("content {digest}");
+        let layer = self
+            .cached(registry.origin().await, Some(&key), layer)
+            .await?;
+        Ok(Pin {
+            name,
+            digest: String::from_utf8_lossy(&layer).into(),
+            address: format!("{url}@{digest}"),
+        })
+    }
+
+    /// What [`Self::pin_chart`] or [`Self::pin_artifact`] found, still packed.
+    pub(crate) async fn archive(&self, repository: &str, pin: &Pin) -> Result<Vec<u8>, Failure> {
+        if pin.address.starts_with("oci://") {
+            let registry = self.registry_of(artifact::split_version(&pin.address).0)?;
+            let digest = pin.digest.parse().map_err(explain)?;
+            return self.layer(&registry, digest, MAX_INPUT_BYTES).await;
+        }
+        // The repository's login, which goes to no other server.
+        let ((web, _), url) = (self.web(repository)?, web::parse(&pin.address)?);
+        let digest = Some(pin.digest.as_str()).filter(|it| !it.is_empty());
+        let bytes = self.download(&web, &url, digest, STALE_INDEX).await;
+        bytes.map_err(|problem| problem.reworded(|it| format!("version {}: {it}", pin.name)))
+    }
+
+    pub(super) async fn chart_files(&self, repository: &str, pin: &Pin) -> Result<Files, Failure> {
+        let bytes = self.archive(repository, pin).await?;
         let files = off_thread(move || archive::unpack(&bytes).map_err(|it| Content.because(it)));
         let files = files.await?.without_top_directory();
         match files.get(archive::CHART_FILE) {
@@ -74,4 +112,15 @@ impl Fetcher {
             None => Err(format!("it has no {}", archive::CHART_FILE).into()),
         }
     }
+}
+
+/// `RANGE`, `RANGE@DIGEST`, `DIGEST` or nothing.
+fn split_digest(version: &str) -> Result<(Option<&str>, Option<Digest>), Failure> {
+    let (range, digest) = match version.split_once('@') {
+        Some((range, digest)) => (range, Some(digest)),
+        None if version.contains(':') => ("", Some(version)),
+        None => (version, None),
+    };
+    let digest = digest.map(str::parse).transpose().map_err(explain)?;
+    Ok((Some(range).filter(|it| !it.is_empty()), digest))
 }

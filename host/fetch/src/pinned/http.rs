@@ -11,6 +11,8 @@ use crate::oci::Digest;
 use crate::web::{self, Web};
 use crate::{Failure, Fetcher, Files, archive};
 
+const CHANGED: &str = "the file has changed; if that is as it should be, give its new digest";
+
 impl Fetcher {
     /// A file and what tells it from a later one, unless that is still `tag`.
     pub async fn get_unless(
@@ -44,7 +46,9 @@ impl Fetcher {
 
     pub(super) async fn file_files(&self, url: &str, pin: &Pin) -> Result<Files, Failure> {
         let (web, url) = self.web(url)?;
-        let bytes = self.download(&web, &url, Some(&pin.digest)).await?;
+        let bytes = self
+            .download(&web, &url, Some(&pin.digest), CHANGED)
+            .await?;
         off_thread(move || {
             if archive::is_archive(&bytes) {
                 return archive::unpack(&bytes).map_err(|error| Content.because(error));
@@ -55,20 +59,23 @@ impl Fetcher {
         .await
     }
 
-    pub(super) fn web(&self, url: &str) -> Result<(Web, Url), Failure> {
+    pub(crate) fn web(&self, url: &str) -> Result<(Web, Url), Failure> {
         let url = web::parse(url)?;
         Ok((Web::new(self.credentials()?.login_for(&url))?, url))
     }
 
+    /// `hint` is for when the file has another digest.
     pub(super) async fn download(
         &self,
         web: &Web,
         url: &Url,
         digest: Option<&str>,
+        hint: &'static str,
     ) -> Result<Vec<u8>, Failure> {
         let checked = async {
             let bytes = web.get(url, MAX_INPUT_BYTES).await?;
-            check_digest(&bytes, digest).map(|()| bytes)
+            check_digest(&bytes, digest).map_err(|it| it.advising(hint))?;
+            Ok(bytes)
         };
         self.cached(&web.origin(url), digest, checked).await
     }

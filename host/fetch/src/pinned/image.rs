@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Pin, off_thread};
 use crate::ErrorKind::{Content, NotFound, Policy};
 use crate::archive::Layers;
+use crate::artifact::Artifact;
 use crate::oci::{self, Descriptor, Digest, Reference, Repository};
 use crate::{Error, Failure, Fetcher, Files, Semver};
 
@@ -93,28 +94,25 @@ impl Fetcher {
     /// One blob of the repository of `source`, wherever its tags have moved.
     pub async fn blob(&self, source: &str, digest: Digest, limit: usize) -> Result<Vec<u8>, Error> {
         let name = format!("the layer {digest}");
-        (self.layer(source, digest, limit).await)
+        // Not shared, as whoever asks may keep this fetcher for longer than a registry stays the same.
+        let url = format!("oci://{}", source.trim_start_matches("oci://"));
+        let pull = async {
+            self.layer(&Artifact::new(&url, self.credentials()?)?, digest, limit)
+                .await
+        };
+        pull.await
             .map_err(|problem| Error::Download { name, problem })
     }
 
     pub(super) async fn layer(
         &self,
-        url: &str,
+        registry: &Artifact,
         digest: Digest,
         limit: usize,
     ) -> Result<Vec<u8>, Failure> {
-        let (registry, layer) = (self.registry_of(url)?, Descriptor::of_unknown_size(digest));
-        let pull = async {
-            (registry
-                .open()
-                .await
-                .map_err(text)?
-                .blob(&layer, limit)
-                .await)
-                .map_err(text)
-        };
-        self.cached(&registry.origin().await, Some(layer.digest.as_str()), pull)
-            .await
+        let layer = Descriptor::of_unknown_size(digest);
+        let pull = async { (registry.open().await?.blob(&layer, limit).await).map_err(text) };
+        (self.cached(registry.origin().await, Some(layer.digest.as_str()), pull)).await
     }
 
     pub(super) async fn pin_image(&self, url: &str, tags: Option<&Semver>) -> Result<Pin, Failure> {
@@ -128,7 +126,7 @@ impl Fetcher {
             return Ok(pin("", digest));
         }
         let registry = self.registry_of(&reference.to_string())?;
-        let repository = registry.open().await.map_err(text)?;
+        let repository = registry.open().await?;
         let tag = match tags {
             None => reference.version().to_owned(),
             Some(selection) => {
@@ -150,23 +148,17 @@ impl Fetcher {
     ) -> Result<Files, Failure> {
         let reference = image_reference(url).map_err(text)?;
         let registry = self.registry_of(&reference.to_string())?;
-        let (origin, opened) = (registry.origin().await, tokio::sync::OnceCell::new());
-        let repository =
-            || opened.get_or_try_init(|| async { registry.open().await.map_err(text) });
+        let origin = registry.origin().await;
 
-        let list = async { layers_of(repository().await?, &pin.digest).await };
+        let list = async { layers_of(registry.open().await?, &pin.digest).await };
         let list = self
-            .cached(&origin, Some(&format!("layers {}", pin.digest)), list)
+            .cached(origin, Some(&format!("layers {}", pin.digest)), list)
             .await?;
         let list: Vec<Descriptor> =
             serde_json::from_slice(&list).map_err(|it| Content.because(it))?;
         let mut layers = Layers::default();
         for layer in list {
-            let pull =
-                async { (repository().await?.blob(&layer, MAX_INPUT_BYTES).await).map_err(text) };
-            let bytes = self
-                .cached(&origin, Some(layer.digest.as_str()), pull)
-                .await?;
+            let bytes = (self.layer(&registry, layer.digest.clone(), MAX_INPUT_BYTES)).await?;
             layers = off_thread(move || {
                 layers
                     .with(&bytes, layer.title())
@@ -179,10 +171,11 @@ impl Fetcher {
             let lock = files.get(IMAGE_LOCK);
             let lock = lock
                 .ok_or_else(|| format!("it is not an imgpkg bundle, as it has no {IMAGE_LOCK}"))?;
-            let moved =
-                async { relocated(lock, repository().await?, &repository_name(&reference)).await };
+            let moved = async {
+                relocated(lock, registry.open().await?, &repository_name(&reference)).await
+            };
             let lock = self
-                .cached(&origin, Some(&format!("lock {}", pin.digest)), moved)
+                .cached(origin, Some(&format!("lock {}", pin.digest)), moved)
                 .await?;
             files.insert(IMAGE_LOCK, lock)?;
         }

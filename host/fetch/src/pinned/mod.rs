@@ -61,6 +61,12 @@ pub struct Pin {
 }
 
 impl Pin {
+    /// With the digest that the caller knows, in place of the one that an index gave.
+    pub(crate) fn expecting(mut self, digest: Option<&str>) -> Self {
+        self.digest = digest.map_or(self.digest, str::to_lowercase);
+        self
+    }
+
     /// Such as `main@sha1:...`. It changes whenever the files do.
     pub fn revision(&self) -> String {
         (format!("{}@{}", self.name, self.digest).trim_matches('@')).into()

@@ -8,7 +8,7 @@ use semver::Version;
 use serde_json::{Map, Value, json};
 
 use super::ENTRY;
-use super::index::{Listed, Metadata, text_of};
+use super::index::{Listed, Metadata, created, text_of};
 
 pub const CATALOG_LABEL: &str = "application.giantswarm.io/catalog";
 pub const TYPE_LABEL: &str = "application.giantswarm.io/catalog-type";
@@ -19,7 +19,7 @@ const NEWEST: usize = 5;
 /// The highest version, and then the others of the five newest.
 pub fn mirrored(versions: &[Listed]) -> Vec<&Listed> {
     let mut newest = Vec::from_iter(versions.iter().filter(|it| !it.version.is_empty()));
-    newest.sort_by_key(|it| Reverse(it.created));
+    newest.sort_by_cached_key(|it| Reverse(created(it)));
     // Prereleases are mostly commit hashes, which have no order, so among them the date decides.
     let numbers = |it: &Listed| {
         let version = Version::parse(it.version.trim_start_matches('v')).ok()?;
@@ -75,7 +75,7 @@ pub fn entry(
     let created = text_of(&fields["dateCreated"])
         .parse()
         .ok()
-        .or(listed.created);
+        .or_else(|| created(listed));
     let created = format!("{:.0}", created.unwrap_or(Timestamp::UNIX_EPOCH));
     let keywords = Vec::from_iter(items(&details["keywords"]).iter().map(text_of));
     let mut entry = json!({

@@ -1,13 +1,14 @@
 //! Chart repositories' indexes, shared by every Catalog and App that names the repository.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub use belay_fetch::{Index, Listed, text_of};
 use belay_fetch::{below_repository, shown_url};
-use belay_manifest::{Reader, decode, items};
 use belay_pipeline::input::Sources;
+use belay_manifest::{Reader, decode};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -21,18 +22,17 @@ pub const FRESH_FOR: Duration = Duration::from_secs(30);
 const FORGET_AFTER: Duration = Duration::from_mins(30);
 const METADATA_URL: &str = "application.giantswarm.io/metadata";
 
-/// The versions of each chart.
-pub type Index = BTreeMap<String, Vec<Listed>>;
-
-#[derive(Debug, Default)]
-pub struct Listed {
-    pub version: String,
-    pub created: Option<Timestamp>,
-    pub link: String,
-    pub digest: String,
-    /// The rest of the entry, as JSON text, which takes a fraction of a tree's memory.
-    details: Box<str>,
-}
+/// What an entry shows of a version.
+const DETAILS: [&str; 8] = [
+    "annotations",
+    "apiVersion",
+    "appVersion",
+    "created",
+    "description",
+    "home",
+    "icon",
+    "keywords",
+];
 
 /// The file that Giant Swarm's tools publish beside a chart.
 #[derive(Debug, Default)]
@@ -41,67 +41,17 @@ pub struct Metadata {
     pub fields: Value,
 }
 
-impl Listed {
-    pub fn details(&self) -> Value {
-        serde_json::from_str(&self.details).unwrap_or_default()
-    }
-}
-
-/// YAML takes an unquoted `1.2` for a number.
-pub fn text_of(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Number(_) | Value::Bool(_) => value.to_string(),
-        _ => String::new(),
-    }
-}
-
 pub fn first_document(name: &str, bytes: &[u8]) -> Result<Value> {
     let documents = Reader::new(true).values(name, &decode(name, bytes)?)?;
     Ok(documents.into_iter().next().unwrap_or_default())
 }
 
 pub fn read_index(bytes: &[u8]) -> Result<Index> {
-    let index = first_document("index.yaml", bytes)?;
-    let charts = index
-        .get("entries")
-        .filter(|it| it.is_object() || it.is_null());
-    let charts = charts.context("it is not the index of a chart repository")?;
-    let listed = |entry: &Value| {
-        let kept = [
-            "annotations",
-            "apiVersion",
-            "appVersion",
-            "description",
-            "home",
-            "icon",
-            "keywords",
-        ];
-        let details: Value = kept
-            .into_iter()
-            .map(|key| (key, entry[key].clone()))
-            .collect();
-        Listed {
-            version: text_of(&entry["version"]),
-            created: text_of(&entry["created"]).parse().ok(),
-            link: text_of(&entry["urls"][0]),
-            digest: text_of(&entry["digest"])
-                .trim_start_matches("sha256:")
-                .into(),
-            details: details.to_string().into(),
-        }
-    };
-    let versions = |entries| {
-        items(entries)
-            .iter()
-            .filter(|it| it["removed"] != true)
-            .map(listed)
-            .collect()
-    };
-    let charts = charts.as_object().into_iter().flatten();
-    Ok(charts
-        .map(|(name, entries)| (name.clone(), versions(entries)))
-        .collect())
+    Ok(belay_fetch::read_index(bytes, &DETAILS)?)
+}
+
+pub fn created(listed: &Listed) -> Option<Timestamp> {
+    text_of(&listed.details()["created"]).parse().ok()
 }
 
 fn read_metadata(bytes: &[u8]) -> Result<Metadata> {
