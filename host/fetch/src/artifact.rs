@@ -6,6 +6,7 @@ use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use crate::ErrorKind::{NotFound, Setting};
+use crate::cloud::Identity;
 use crate::oci::{self, Descriptor, Digest, Manifest, Reference, Repository};
 use crate::versions::{self, Range};
 use crate::{Credentials, Failure, web};
@@ -15,6 +16,8 @@ const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 pub struct Artifact {
     reference: Reference,
     client: oci::Client,
+    /// Who signs in if nothing else does, and the registry is a cloud's.
+    identity: Option<Identity>,
     repository: OnceCell<Repository>,
     origin: OnceCell<String>,
 }
@@ -41,10 +44,12 @@ pub fn explain(error: oci::Error) -> Failure {
 }
 
 impl Artifact {
-    pub fn new(url: &str, all: &Credentials) -> Result<Self, Failure> {
+    pub fn new(url: &str, all: &Credentials, identity: Option<&Identity>) -> Result<Self, Failure> {
         let reference: Reference = url.parse().map_err(explain)?;
         let login = all.login_for(&Url::parse(url).map_err(|it| Setting.because(it))?);
         let in_keyring = oci::Credentials::login(&all.keyring, &reference);
+        let has_login = login.has_user() || !matches!(in_keyring, Ok(None));
+        let identity = identity.filter(|it| !has_login && it.may_know(&reference));
         let credentials: Arc<dyn oci::Credentials> = if login.has_user() {
             Arc::new(oci::Login::Password {
                 user: login.username,
@@ -68,14 +73,23 @@ impl Artifact {
         Ok(Self {
             reference,
             client,
+            identity: identity.cloned(),
             repository: OnceCell::new(),
             origin: OnceCell::new(),
         })
     }
 
     pub async fn open(&self) -> Result<&Repository, Failure> {
-        let open = || self.client.open(&self.reference);
-        self.repository.get_or_try_init(open).await.map_err(explain)
+        let open = || async {
+            let mut client = self.client.clone();
+            if let Some(identity) = &self.identity
+                && let Some(login) = identity.login(&self.reference).await?
+            {
+                client.credentials = Arc::new(login);
+            }
+            Ok(client.open(&self.reference).await?)
+        };
+        self.repository.get_or_try_init(open).await
     }
 
     /// Stands for the repository, and the credentials that a pull would use.
@@ -94,10 +108,11 @@ impl Artifact {
             _ => String::new(),
         };
         let (registry, repository) = (self.reference.registry(), self.reference.repository());
-        format!(
-            "oci://{registry}/{repository} {}",
-            Digest::of(secret.as_bytes())
-        )
+        let (secret, account) = (
+            Digest::of(secret.as_bytes()),
+            self.identity.as_ref().map(Identity::name),
+        );
+        format!("oci://{registry}/{repository} {secret} {account:?}")
     }
 
     /// A version and its manifest's digest. Without a `range`, the highest release or else `latest`.
@@ -116,8 +131,8 @@ impl Artifact {
 
     /// The digest of the chart, or the one layer, that a manifest has.
     pub async fn content(&self, manifest: &Digest) -> Result<Digest, Failure> {
-        let manifest = self.open().await?.manifest(manifest.as_str()).await;
-        Ok(content(manifest.map_err(explain)?.1)?.digest)
+        let manifest = self.open().await?.image(manifest.as_str()).await;
+        Ok(content(manifest.map_err(explain)?)?.digest)
     }
 }
 

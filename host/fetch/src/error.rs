@@ -44,6 +44,8 @@ pub struct Failure {
     pub message: String,
     /// How long the server has asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// How often the request is worth making again at once.
+    pub(crate) retries: u32,
     hint: Option<&'static str>,
 }
 
@@ -80,12 +82,12 @@ impl Error {
 }
 
 impl ErrorKind {
-    /// For `map_err`, or to call: `Login.because("...")`.
     pub fn because(self, message: impl ToString) -> Failure {
         Failure {
             kind: self,
             message: message.to_string(),
             retry_after: None,
+            retries: 0,
             hint: None,
         }
     }
@@ -129,7 +131,8 @@ impl Failure {
     }
 
     pub(crate) fn too_large(limit: usize) -> Self {
-        format!("it is larger than the limit of {} MiB", limit >> 20).into()
+        let mib = limit as f64 / f64::from(1 << 20);
+        format!("it is larger than the limit of {mib} MiB").into()
     }
 }
 
@@ -169,9 +172,12 @@ impl From<reqwest::Error> for Failure {
             (Some(own), _) => own.clone(),
             (_, Some(rustls::Error::InvalidCertificate(_))) => (ErrorKind::Policy.because(root))
                 .advising("name the server's authority with --ca-file, or in the operator's configuration"),
+            (_, Some(rustls::Error::InvalidMessage(_))) => ErrorKind::Setting.because(root).advising(
+                "the server seems to have no TLS; for a registry, pass --plain-http or list it in the operator's `plainHTTPRegistries`"),
             (_, Some(_)) => ErrorKind::Setting.because(root),
             _ if error.is_builder() => ErrorKind::Setting.because(root),
-            _ => ErrorKind::Unavailable.because(root),
+            _ if error.is_timeout() => ErrorKind::Unavailable.because(root),
+            _ => Self { retries: crate::retry::OF_ABSENT_SERVER, ..ErrorKind::Unavailable.because(root) },
         }
     }
 }

@@ -11,10 +11,11 @@ use reqwest::Url;
 use crate::ErrorKind::Setting;
 use crate::artifact::{self, Artifact};
 use crate::charts::Index;
+use crate::cloud::Identity;
 use crate::git::{GitOptions, Listings};
-use crate::oci::Digest;
+use crate::oci::{Digest, Signer};
 use crate::web;
-use crate::{Credentials, Error, ErrorKind, Failure, Source, Tags, git, versions};
+use crate::{Credentials, Error, ErrorKind, Failure, Pin, Source, Tags, git, versions};
 
 const LOGIN_ADVICE: &str =
     "; pass --username and --password, or sign in with `docker login` or `helm registry login`";
@@ -63,6 +64,7 @@ pub struct Fetcher {
     /// Likewise, so that each is signed in to once.
     registries: Mutex<HashMap<String, Arc<Artifact>>>,
     tags: Tags,
+    identity: Option<Identity>,
     listings: Option<(Listings, Instant)>,
     pub(crate) git_options: GitOptions,
 }
@@ -113,6 +115,7 @@ impl Fetcher {
             indexes: Default::default(),
             registries: Mutex::default(),
             tags: Tags::default(),
+            identity: None,
             listings: None,
             git_options: GitOptions::default(),
         }
@@ -145,6 +148,12 @@ impl Fetcher {
         })
     }
 
+    /// Signs in to a cloud's registries as `identity`, where the credentials have no login.
+    pub fn acting_as(self, identity: Identity) -> Self {
+        let identity = Some(identity);
+        Self { identity, ..self }
+    }
+
     pub(crate) fn tags(&self) -> &Tags {
         &self.tags
     }
@@ -164,6 +173,29 @@ impl Fetcher {
         })?;
         self.fetched().insert(remote.clone(), source.clone());
         Ok(source)
+    }
+
+    /// `remote`, held to the digest of what one of `signers` has signed.
+    pub async fn signed(&self, remote: &Remote, signers: &[Signer]) -> Result<Remote, Error> {
+        let (url, version) = (&remote.url, remote.version.as_deref().unwrap_or_default());
+        let verify = async {
+            let pin = match &remote.kind {
+                RemoteKind::Oci => self.pin_artifact(url, version).await?,
+                RemoteKind::Chart { name } => {
+                    (self.pin_chart(self.credentials()?.repository(url)?, name, version)).await?
+                }
+                _ => Pin::default(),
+            };
+            self.verify_artifact(&pin, signers).await
+        };
+        let name = remote.name();
+        let digest = verify
+            .await
+            .map_err(|problem| Error::Download { name, problem })?;
+        Ok(Remote {
+            digest: Some(digest),
+            ..remote.clone()
+        })
     }
 
     fn fetched(&self) -> MutexGuard<'_, HashMap<Remote, Source>> {
@@ -240,9 +272,9 @@ impl Fetcher {
             .unwrap_or_else(PoisonError::into_inner);
         Ok(match known.entry(artifact::split_version(&url).0.into()) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => {
-                (new.insert(Artifact::new(&url, self.credentials()?)?.into())).clone()
-            }
+            Entry::Vacant(new) => (new
+                .insert(Artifact::new(&url, self.credentials()?, self.identity.as_ref())?.into()))
+            .clone(),
         })
     }
 

@@ -3,6 +3,7 @@
 mod archive;
 mod artifact;
 mod charts;
+pub mod cloud;
 mod credentials;
 mod directory;
 mod error;
@@ -15,8 +16,10 @@ pub mod oci;
 mod pinned;
 mod policy;
 mod quoted_urls;
+mod retry;
 mod route;
 mod source;
+mod tls;
 mod tree;
 mod versions;
 mod web;

@@ -8,11 +8,13 @@ use std::time::Duration;
 pub use belay_proxy::Proxies;
 use belay_proxy::{InvalidProxy, Proxy};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::{Certificate, Client, ClientBuilder, Url, redirect};
+use reqwest::{Client, ClientBuilder, Url, redirect};
+use rustls::pki_types::CertificateDer;
 
 use crate::AddressPolicy;
 use crate::ErrorKind::Setting;
 use crate::Failure;
+use crate::tls::{certificates, trusting};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long enough for a large download on a slow line, as long as bytes keep coming.
@@ -30,6 +32,8 @@ pub struct Network {
     pub proxies: Option<Proxies>,
     /// Each is `HOST` or `HOST:PORT`, whose certificate is not checked.
     pub unverified_hosts: Vec<String>,
+    /// Each is `HOST` or `HOST:PORT`, as a reference spells it, and has no TLS.
+    pub plain_http_registries: Vec<String>,
     /// Making one reads the system's authorities, which costs more than most requests.
     clients: Arc<Mutex<Clients>>,
 }
@@ -58,7 +62,14 @@ impl Network {
     /// Whether the settings can be used.
     pub fn check(&self) -> Result<(), Failure> {
         self.proxies().all().try_for_each(|it| it.map(drop))?;
-        self.builder().map(drop)
+        self.authorities().map(drop)
+    }
+
+    fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, Failure> {
+        match self.authorities.trim() {
+            "" => Ok(Vec::new()),
+            pem => certificates(pem.as_bytes()),
+        }
     }
 
     /// For `server` alone, so it follows no redirect.
@@ -77,10 +88,13 @@ impl Network {
         if let Some(proxy) = proxy {
             builder = builder.proxy(reqwest::Proxy::all(proxy.url().clone())?);
         }
+        let mut named = self.authorities()?;
         if let Some(pem) = &tls.authorities {
-            builder = builder.tls_certs_merge(certificates(pem)?);
+            named.extend(certificates(pem)?);
         }
-        if let Some(pem) = &tls.identity {
+        if !named.is_empty() && !tls.skip_verification {
+            builder = builder.tls_backend_preconfigured(trusting(named, tls.identity.as_deref())?);
+        } else if let Some(pem) = &tls.identity {
             builder = builder.identity(reqwest::Identity::from_pem(pem)?);
         }
         let client = builder.build()?;
@@ -130,9 +144,6 @@ impl Network {
             .read_timeout(SILENCE_TIMEOUT)
             .timeout(TIMEOUT)
             .no_proxy();
-        if !self.authorities.trim().is_empty() {
-            builder = builder.tls_certs_merge(certificates(self.authorities.as_bytes())?);
-        }
         if let Some(policy) = self.policy.clone() {
             let host = |proxy: Proxy| proxy.url().host_str().map(str::to_lowercase);
             let proxies = self.proxies().all().flatten().filter_map(host).collect();
@@ -147,15 +158,6 @@ impl From<InvalidProxy> for Failure {
         (Setting.because(error))
             .advising("correct the proxy's URL, and percent-encode its password")
     }
-}
-
-fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, Failure> {
-    let found = Certificate::from_pem_bundle(pem)
-        .ok()
-        .filter(|it| !it.is_empty());
-    found.ok_or_else(|| {
-        Setting.because("the certificate authorities cannot be used: there is no PEM certificate")
-    })
 }
 
 struct Guard {

@@ -11,7 +11,7 @@ use reqwest::{Client, Method, Request, RequestBuilder, Response, StatusCode, Url
 use crate::ErrorKind::Policy;
 use crate::Failure;
 use crate::network::{Network, Tls};
-use crate::web::without_user;
+use crate::web::{server, without_user};
 
 const MOST_REDIRECTS: usize = 10;
 
@@ -60,7 +60,11 @@ impl Route {
                 .client(request.url(), self.tls_for(request.url()))?;
             let url = request.url().clone();
             let response = client.execute(request).await;
-            let response = response.map_err(|error| self.network.blame(&url, error))?;
+            let response = response.map_err(|error| {
+                self.network
+                    .blame(&url, error)
+                    .reworded(|it| it + &self.place(&url))
+            })?;
             let Some((copy, to)) = copy.zip(destination(&response)) else {
                 return Ok(Answer {
                     response,
@@ -76,6 +80,14 @@ impl Route {
             }
         }
         Err("it redirects too often".into())
+    }
+
+    /// For a message: where an answer came from, if that is not the server itself.
+    pub fn place(&self, url: &Url) -> String {
+        match server(url) == server(&self.server) {
+            true => String::new(),
+            false => format!(" at {}", server(url)),
+        }
     }
 
     /// A private authority also signs the server's storage and token service. The rest is for it alone.

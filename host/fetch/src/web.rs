@@ -4,13 +4,13 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::header::{DATE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, RETRY_AFTER};
+use reqwest::header::{DATE, ETAG, HeaderMap, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 
 use crate::ErrorKind::Setting;
 use crate::network::Tls;
 use crate::route::{Answer, Route};
-use crate::{ErrorKind, Failure, Login, Offer};
+use crate::{Failure, Login, Offer, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -48,16 +48,16 @@ impl Web {
             Some(tag) => request.header(IF_NONE_MATCH, tag),
             None => request,
         };
-        let response = self.ask(Method::GET, url, unless).await?;
-        if response.status() == StatusCode::NOT_MODIFIED && tag.is_some() {
-            return Ok(None);
+        let reply = self.ask(Method::GET, url, unless, limit).await?;
+        if reply.status == StatusCode::NOT_MODIFIED {
+            return Ok(tag.map(|_| None).ok_or("the server sent nothing")?);
         }
-        let headers = response.headers();
+        let headers = reply.headers;
         // A file from this very second may change again and keep its date.
         let date = (headers.get(LAST_MODIFIED))
             .filter(|it| headers.get(DATE).is_some_and(|now| now != it));
         let tag = (headers.get(ETAG).or(date)).and_then(|it| Some(it.to_str().ok()?.into()));
-        Ok(Some((tag, read(response, limit).await?)))
+        Ok(Some((tag, reply.body)))
     }
 
     /// Stands for `url` as this login sees it.
@@ -73,13 +73,28 @@ impl Web {
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
         limit: usize,
     ) -> Result<(Url, Vec<u8>), Failure> {
-        let response = self.ask(method, url, complete).await?;
-        Ok((response.url().clone(), read(response, limit).await?))
+        let reply = self.ask(method, url, complete, limit).await?;
+        match reply.status.is_success() {
+            true => Ok((reply.url, reply.body)),
+            false => Err(format!("the server answered {}", reply.status).into()),
+        }
     }
 
     async fn ask(
         &self,
         method: Method,
+        url: &Url,
+        complete: impl Fn(RequestBuilder) -> RequestBuilder,
+        limit: usize,
+    ) -> Result<Reply, Failure> {
+        let attempt =
+            || async { Reply::read(self.attempt(&method, url, &complete).await?, limit).await };
+        retry::persist(attempt).await
+    }
+
+    async fn attempt(
+        &self,
+        method: &Method,
         url: &Url,
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Failure> {
@@ -110,28 +125,34 @@ impl Web {
                 401 | 403 if is_sent => "; it did not accept the credentials",
                 _ => "",
             };
-            return Err(refusal(&response).reworded(|it| it + advice));
+            let place = self.route.place(response.url());
+            let words = format!("the server answered {status}{place}");
+            return Err(retry::refusal(&response, words).reworded(|it| it + advice));
         }
     }
 }
 
-fn refusal(response: &Response) -> Failure {
-    let status = response.status();
-    let kind = ErrorKind::of_status(status.as_u16());
-    let mut failure = kind.because(format!("the server answered {status}"));
-    failure.retry_after = retry_after(response);
-    failure
+/// An answer, read to its end.
+pub struct Reply {
+    pub status: StatusCode,
+    /// Where the redirects led.
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
 }
 
-pub fn retry_after(response: &Response) -> Option<Duration> {
-    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
-    seconds.parse().ok().map(Duration::from_secs)
-}
-
-async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
-    if !response.status().is_success() {
-        return Err(refusal(&response));
+impl Reply {
+    pub async fn read(mut response: Response, limit: usize) -> Result<Self, Failure> {
+        Ok(Self {
+            status: response.status(),
+            url: response.url().clone(),
+            headers: std::mem::take(response.headers_mut()),
+            body: read(response, limit).await?,
+        })
     }
+}
+
+pub async fn read(mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
     if response.content_length() > Some(limit as u64) {
         return Err(Failure::too_large(limit));
     }
@@ -177,6 +198,11 @@ pub fn without_user(url: &Url) -> Url {
     // Both fail only for a URL that cannot hold a user.
     let _ = (bare.set_username(""), bare.set_password(None));
     bare
+}
+
+/// `HOST` or `HOST:PORT`.
+pub fn server(url: &Url) -> String {
+    without_user(url).authority().into()
 }
 
 pub fn is_loopback(url: &Url) -> bool {

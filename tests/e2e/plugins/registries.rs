@@ -165,7 +165,7 @@ fn answers_out_of_bounds_are_refused() {
             "busy" => respond(
                 client,
                 503,
-                &[],
+                &["retry-after: 0"],
                 br#"{"errors": [{"message": "\u001b[2Jlater"}]}"#,
             ),
             _ => respond(client, 200, &[], b"<html>"),
@@ -180,5 +180,5 @@ fn answers_out_of_bounds_are_refused() {
         let install = install(&test, &format!("{}/{repository}:1", registry.address));
         installs_nothing(&test, install, why);
     }
-    assert_eq!(requests.try_iter().filter(|it| it == "busy").count(), 3);
+    assert_eq!(requests.try_iter().filter(|it| it == "busy").count(), 7);
 }

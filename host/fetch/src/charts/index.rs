@@ -4,14 +4,16 @@
 //! entries at a time, and little of each is kept.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 
-use belay_manifest::{Reader, decode, items};
+use belay_manifest::{MAX_INPUT_BYTES, Reader, decode, items};
+use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::INDEX;
-use crate::Failure;
+use crate::{Failure, archive};
 
 const PIECE_BYTES: usize = 16 << 10;
 
@@ -56,6 +58,19 @@ pub fn text_of(value: &Value) -> String {
 
 /// Keeps what it takes to download each version, and the fields that `details` names.
 pub fn read_index(bytes: &[u8], details: &[&str]) -> Result<Index, Failure> {
+    // Object stores send a file that was uploaded with `Content-Encoding: gzip` as it is.
+    let (mut memory, unpacked);
+    let bytes = if archive::is_gzip(bytes) {
+        memory = belay_budget::Taken::nothing();
+        let source = MultiGzDecoder::new(bytes).take(MAX_INPUT_BYTES as u64 + 1);
+        unpacked = memory.read(source)?.map_err(|error| error.to_string())?;
+        &unpacked
+    } else {
+        bytes
+    };
+    if bytes.len() > MAX_INPUT_BYTES {
+        return Err(Failure::too_large(MAX_INPUT_BYTES));
+    }
     let text = decode(INDEX, bytes).map_err(|error| error.to_string())?;
     match from_json(&text, details).or_else(|| in_pieces(&text, details)) {
         Some(index) => Ok(index),

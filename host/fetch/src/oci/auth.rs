@@ -5,7 +5,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Method, Url};
 use serde::Deserialize;
 
-use super::transport::{accepted, read_json};
+use super::transport::{MAX_DOCUMENT_BYTES, accepted, parse_json};
 use super::{Login, Problem};
 use crate::route::Route;
 
@@ -46,6 +46,7 @@ impl Challenge {
         &self,
         route: &Route,
         login: Option<&Login>,
+        repository: &str,
         may_be_plain: impl Fn(&Url) -> bool,
     ) -> Result<Option<HeaderValue>, Problem> {
         let text = match (self, login) {
@@ -62,7 +63,12 @@ impl Challenge {
                     let realm = crate::shown_url(realm);
                     Problem::Unusable(format!("its token service `{realm}` is not an HTTPS URL"))
                 })?;
-                format!("Bearer {}", token(route, url, query, login).await?)
+                // Some registries leave the scope to the client, and a token without one opens nothing.
+                let mut query = query.clone();
+                if query.iter().all(|(name, _)| *name != "scope") {
+                    query.push(("scope", format!("repository:{repository}:pull")));
+                }
+                format!("Bearer {}", token(route, url, &query, login).await?)
             }
         };
         let mut value = HeaderValue::try_from(text)
@@ -102,14 +108,16 @@ async fn token(
         }
     };
     let answer = route.send(request, |to| to.origin() == url.origin()).await;
-    let response = accepted(answer?.response, login).await;
+    let place = format!(" at its token service {}", crate::web::server(&url));
+    let answer = answer.map_err(|failure| failure.reworded(|it| it + &place))?;
+    let response = accepted(answer.response, login, &place, MAX_DOCUMENT_BYTES).await;
     let no_token = || Problem::Unusable("the registry's token service gave no token".into());
     // A missing token service must not pass for a missing artifact.
     let response = response.map_err(|problem| match problem {
         Problem::NotFound => no_token(),
         other => other,
     })?;
-    let answer: Answer = read_json(response).await.map_err(|_| no_token())?;
+    let answer: Answer = parse_json(&response.body).map_err(|_| no_token())?;
     let mut tokens = answer.token.into_iter().chain(answer.access_token);
     tokens.find(|token| !token.is_empty()).ok_or_else(no_token)
 }

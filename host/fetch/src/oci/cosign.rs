@@ -1,19 +1,23 @@
-//! Verifies cosign's signatures against a public key. No transparency log is consulted.
+//! Verifies cosign's signatures against a public key or a keyless signer's identity.
 //!
-//! Anyone who can push can add or copy a signature, so one counts only if the key made it and
+//! Anyone who can push can add or copy a signature, so one counts only if the signer made it and
 //! what it signs names this very digest.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::SubjectPublicKeyInfoDer;
+use belay_manifest::items;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer};
 use serde_json::Value;
 use webpki::{ALL_VERIFICATION_ALGS, RawPublicKeyEntity};
 
 use super::error::failed_to;
+use super::keyless::{Keyless, Promise, bytes};
 use super::{Descriptor, Digest, Error, Problem, Repository};
 
 const CLASSIC_LAYER: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
 const CLASSIC_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
+const CERTIFICATE_ANNOTATION: &str = "dev.sigstore.cosign/certificate";
+const LOG_ANNOTATION: &str = "dev.sigstore.cosign/bundle";
 const BUNDLE_LAYER_PREFIX: &str = "application/vnd.dev.sigstore.bundle";
 const STATEMENT: &str = "application/vnd.in-toto+json";
 /// A statement with another predicate is an attestation, such as a scan's report, and no approval.
@@ -21,8 +25,10 @@ const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
 const MAX_SIGNATURE_BYTES: usize = 1 << 20;
 const MOST_SIGNATURES: usize = 100;
+const MOST_IN_BUNDLE: usize = 8;
 
-pub struct PublicKey(SubjectPublicKeyInfoDer<'static>);
+#[derive(Clone)]
+pub struct PublicKey(pub(super) SubjectPublicKeyInfoDer<'static>);
 
 impl PublicKey {
     /// `name` is for messages.
@@ -53,54 +59,85 @@ impl PublicKey {
         ALL_VERIFICATION_ALGS.iter().copied().map(attempt).collect()
     }
 
-    fn signed(&self, message: &[u8], signature_in_base64: &str) -> bool {
+    pub(super) fn made(&self, signature: &Signature) -> bool {
+        let message = [signature.preamble.as_bytes(), &signature.payload].concat();
+        self.signed(&message, &signature.value)
+    }
+
+    pub(super) fn signed(&self, message: &[u8], signature_in_base64: &str) -> bool {
         let signature = BASE64_STANDARD.decode(signature_in_base64);
         signature.is_ok_and(|it| self.attempts(message, &it).iter().any(Result::is_ok))
     }
 }
 
-/// What one signature shows, from least to most.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Finding {
-    NoSignature,
-    OtherKey,
-    OtherSubject,
-    Valid,
+/// Whose signature will do.
+#[derive(Clone)]
+pub enum Signer {
+    Key(PublicKey),
+    Keyless(Keyless),
 }
 
-impl Finding {
-    fn of(is_by_the_key: bool, is_for_the_subject: bool) -> Self {
-        match (is_by_the_key, is_for_the_subject) {
-            (false, _) => Self::OtherKey,
-            (true, false) => Self::OtherSubject,
-            (true, true) => Self::Valid,
+impl Signer {
+    pub fn fingerprint(&self) -> Digest {
+        match self {
+            Self::Key(key) => key.fingerprint(),
+            Self::Keyless(keyless) => keyless.fingerprint(),
         }
+    }
+
+    fn check(&self, signature: &Signature) -> Result<(), Problem> {
+        match self {
+            Self::Key(key) => key.made(signature).then_some(()).ok_or(Problem::OtherKey),
+            Self::Keyless(keyless) => keyless.check(signature).map_err(Problem::OtherSigner),
+        }?;
+        (signature.is_for_the_subject.then_some(())).ok_or(Problem::OtherSubject)
     }
 }
 
+/// In either of cosign's formats, and not yet checked.
+pub(super) struct Signature {
+    /// In base64.
+    pub value: String,
+    pub payload: Vec<u8>,
+    /// What is signed before the payload.
+    preamble: String,
+    is_for_the_subject: bool,
+    pub certificate: Option<CertificateDer<'static>>,
+    pub promises: Vec<Promise>,
+}
+
 impl Repository {
-    /// Succeeds if `key` signed the manifest `subject`, under a `.sig` tag or in a bundle.
+    /// Succeeds if `key` signed the manifest `subject`.
     pub async fn verify(&self, subject: &Digest, key: &PublicKey) -> Result<(), Error> {
+        self.verify_any(subject, &[Signer::Key(key.clone())]).await
+    }
+
+    /// Succeeds if one of `signers` signed the manifest `subject`, under a `.sig` tag or in a bundle.
+    pub async fn verify_any(&self, subject: &Digest, signers: &[Signer]) -> Result<(), Error> {
         // One that cannot be read must not hide a good one, but may be why none is found.
-        let (mut best, mut trouble) = (Finding::NoSignature, None);
+        let (mut closest, mut trouble) = (Problem::Unsigned, None);
         for layer in self.signatures(subject, &mut trouble).await {
-            match self.blob(&layer, MAX_SIGNATURE_BYTES).await {
+            let bytes = self.blob(&layer, MAX_SIGNATURE_BYTES).await;
+            let signatures = match bytes.map_err(|error| trouble = Some(error)) {
                 Ok(bytes) if layer.media_type == CLASSIC_LAYER => {
-                    best = best.max(classic(&layer, &bytes, subject, key));
+                    vec![classic(&layer, bytes, subject)]
                 }
-                Ok(bytes) => best = best.max(bundle(&bytes, subject, key).unwrap_or(best)),
-                Err(error) => trouble = Some(error),
-            }
-            if best == Finding::Valid {
-                return Ok(());
+                Ok(bytes) => bundle(&bytes, subject).unwrap_or_default(),
+                Err(()) => continue,
+            };
+            for (signature, signer) in signatures
+                .iter()
+                .flat_map(|it| signers.iter().map(move |by| (it, by)))
+            {
+                match signer.check(signature) {
+                    Ok(()) => return Ok(()),
+                    Err(_) if matches!(closest, Problem::OtherSubject) => {}
+                    Err(problem) => closest = problem,
+                }
             }
         }
         let failed = failed_to(format!("verify {}", self.name_of(subject.as_str())));
-        Err(trouble.unwrap_or(failed(match best {
-            Finding::OtherSubject => Problem::OtherSubject,
-            Finding::OtherKey => Problem::OtherKey,
-            _ => Problem::Unsigned,
-        })))
+        Err(trouble.unwrap_or(failed(closest)))
     }
 
     async fn signatures(&self, subject: &Digest, trouble: &mut Option<Error>) -> Vec<Descriptor> {
@@ -126,31 +163,71 @@ impl Repository {
     }
 }
 
-fn classic(layer: &Descriptor, payload: &[u8], subject: &Digest, key: &PublicKey) -> Finding {
-    let signature = layer.annotations.get(CLASSIC_ANNOTATION);
-    let claim: Value = serde_json::from_slice(payload).unwrap_or_default();
-    Finding::of(
-        signature.is_some_and(|signature| key.signed(payload, signature)),
-        claim["critical"]["image"]["docker-manifest-digest"] == subject.as_str(),
-    )
+fn classic(layer: &Descriptor, payload: Vec<u8>, subject: &Digest) -> Signature {
+    let annotation = |key: &str| layer.annotations.get(key).map_or("", String::as_str);
+    let claim: Value = serde_json::from_slice(&payload).unwrap_or_default();
+    let logged: Value = serde_json::from_str(annotation(LOG_ANNOTATION)).unwrap_or_default();
+    let entry = &logged["Payload"];
+    Signature {
+        value: annotation(CLASSIC_ANNOTATION).into(),
+        payload,
+        preamble: String::new(),
+        is_for_the_subject: claim["critical"]["image"]["docker-manifest-digest"]
+            == subject.as_str(),
+        certificate: CertificateDer::from_pem_slice(annotation(CERTIFICATE_ANNOTATION).as_bytes())
+            .ok(),
+        promises: Vec::from_iter(promise(
+            entry,
+            &entry["body"],
+            &logged["SignedEntryTimestamp"],
+        )),
+    }
 }
 
-/// `None` if the bundle holds something else than a signature.
-fn bundle(bytes: &[u8], subject: &Digest, key: &PublicKey) -> Option<Finding> {
-    let bundle: Value = serde_json::from_slice(bytes).ok()?;
-    let envelope = &bundle["dsseEnvelope"];
-    let payload = BASE64_STANDARD.decode(envelope["payload"].as_str()?).ok()?;
+/// `None` if the bundle holds something else than signatures.
+fn bundle(content: &[u8], subject: &Digest) -> Option<Vec<Signature>> {
+    let bundle: Value = serde_json::from_slice(content).ok()?;
+    let (envelope, material) = (&bundle["dsseEnvelope"], &bundle["verificationMaterial"]);
+    let payload = bytes(&envelope["payload"])?;
     let statement: Value = serde_json::from_slice(&payload).ok()?;
     if statement["predicateType"] != SIGNING_PREDICATE {
         return None;
     }
-    let preamble = format!("DSSEv1 {} {STATEMENT} {} ", STATEMENT.len(), payload.len());
-    let message = [preamble.as_bytes(), &payload].concat();
-    let signatures = envelope["signatures"].as_array()?.iter();
-    let mut signatures = (signatures.take(MOST_SIGNATURES)).filter_map(|it| it["sig"].as_str());
-    let mut subjects = statement["subject"].as_array()?.iter();
-    Some(Finding::of(
-        signatures.any(|signature| key.signed(&message, signature)),
-        subjects.any(|it| it["digest"]["sha256"] == subject.hex()),
-    ))
+    let certificate = bytes(&material["certificate"]["rawBytes"])
+        .or_else(|| bytes(&material["x509CertificateChain"]["certificates"][0]["rawBytes"]));
+    let promised = |it: &Value| {
+        promise(
+            it,
+            &it["canonicalizedBody"],
+            &it["inclusionPromise"]["signedEntryTimestamp"],
+        )
+    };
+    let is_subject = |it: &Value| it["digest"]["sha256"] == subject.hex();
+    let signature = |it: &Value| Signature {
+        value: it["sig"].as_str().unwrap_or_default().into(),
+        payload: payload.clone(),
+        preamble: format!("DSSEv1 {} {STATEMENT} {} ", STATEMENT.len(), payload.len()),
+        is_for_the_subject: items(&statement["subject"]).iter().any(is_subject),
+        certificate: certificate.clone().map(Into::into),
+        promises: (items(&material["tlogEntries"]).iter().take(MOST_IN_BUNDLE))
+            .filter_map(promised)
+            .collect(),
+    };
+    let signatures = items(&envelope["signatures"]).iter().take(MOST_IN_BUNDLE);
+    Some(signatures.map(signature).collect())
+}
+
+fn promise(entry: &Value, body: &Value, signature: &Value) -> Option<Promise> {
+    // A bundle quotes its numbers, and leaves out a zero.
+    let number = |it: &Value| {
+        it.as_i64()
+            .or_else(|| it.as_str()?.parse().ok())
+            .unwrap_or(0)
+    };
+    Some(Promise {
+        body: body.as_str()?.into(),
+        time: number(&entry["integratedTime"]),
+        index: number(&entry["logIndex"]),
+        signature: signature.as_str()?.into(),
+    })
 }

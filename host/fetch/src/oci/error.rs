@@ -12,6 +12,8 @@ pub enum Error {
     Digest(String),
     #[error("`{name}` is not a public key that Belay can use: {reason}")]
     Key { name: String, reason: &'static str },
+    #[error("{0}")]
+    Signer(String),
     #[error("cannot {action}: {problem}")]
     Failed { action: String, problem: Problem },
 }
@@ -36,6 +38,8 @@ pub enum Problem {
     Unsigned,
     #[error("it is signed, but not with this key")]
     OtherKey,
+    #[error("it is signed, but {0}")]
+    OtherSigner(String),
     #[error("the signature made with this key is for something else")]
     OtherSubject,
     #[error("{0}")]
@@ -59,8 +63,12 @@ impl Error {
             Self::Reference { .. } => {
                 Some("write REGISTRY/REPOSITORY:TAG or REGISTRY/REPOSITORY@sha256:...")
             }
-            _ => matches!(self.problem()?, Problem::Denied { .. })
-                .then_some("check the name, and sign in with `docker login` or `oras login`"),
+            _ => Some(match self.problem()? {
+                Problem::Denied { .. } => {
+                    "check the name, and sign in with `docker login` or `oras login`"
+                }
+                other => other.failure().hint(),
+            }),
         }
     }
 }
@@ -72,7 +80,11 @@ impl Problem {
             Self::Credentials(_) | Self::Denied { .. } => ErrorKind::Login,
             Self::NotFound => ErrorKind::NotFound,
             Self::Status { status, .. } => ErrorKind::of_status(*status),
-            Self::Unsigned | Self::OtherKey | Self::OtherSubject => ErrorKind::Policy,
+            Self::Unsigned | Self::OtherKey | Self::OtherSigner(_) | Self::OtherSubject => {
+                let hint =
+                    "have it signed with `cosign sign`, or check whose signature is required";
+                return ErrorKind::Policy.because(self).advising(hint);
+            }
             Self::TooLarge(_) | Self::WrongDigest { .. } | Self::Unusable(_) => ErrorKind::Content,
         };
         kind.because(self)

@@ -95,7 +95,7 @@ impl Reference {
         }
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         let url = reqwest::Url::parse(&format!("https://{}", self.registry));
         url.is_ok_and(|url| crate::web::is_loopback(&url))
     }

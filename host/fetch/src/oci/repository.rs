@@ -1,7 +1,7 @@
 //! Pulls from and pushes to one repository.
 
-use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LINK, LOCATION};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LINK, LOCATION};
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::error::failed_to;
 use super::manifest::{IMAGE_MANIFEST, null_is_empty};
 use super::reference::is_tag;
-use super::transport::{MAX_DOCUMENT_BYTES, Transport, parse_json, read};
+use super::transport::{MAX_DOCUMENT_BYTES, Transport, parse_json};
 use super::{Blob, Client, Descriptor, Digest, Error, Manifest, Problem, Reference};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, \
@@ -50,11 +50,24 @@ impl Repository {
             }
             let url = self.transport.url(&format!("manifests/{version}"))?;
             let accept = |request: RequestBuilder| request.header(ACCEPT, MANIFEST_TYPES);
-            let response = self.transport.send(Method::GET, url, accept).await?;
-            let bytes = read(response, MAX_DOCUMENT_BYTES).await?;
+            let bytes = self
+                .transport
+                .send(Method::GET, url, accept, MAX_DOCUMENT_BYTES)
+                .await?
+                .body;
             Ok((checked(&bytes, wanted.as_ref())?, parse_json(&bytes)?))
         };
         (pull.await).map_err(failed_to(format!("pull {}", self.name_of(version))))
+    }
+
+    /// The manifest under a tag or a digest or, if that is an index, that of its first image.
+    pub(crate) async fn image(&self, version: &str) -> Result<Manifest, Error> {
+        let (_, manifest) = self.manifest(version).await?;
+        let is_image = |it: &&Descriptor| !it.annotations.contains_key("vnd.docker.reference.type");
+        match manifest.manifests.iter().find(is_image) {
+            Some(first) => Ok(self.manifest(first.digest.as_str()).await?.1),
+            None => Ok(manifest),
+        }
     }
 
     /// Asks without pulling, which registries count against their limits.
@@ -65,8 +78,16 @@ impl Repository {
             }
             let url = self.transport.url(&format!("manifests/{version}"))?;
             let accept = |request: RequestBuilder| request.header(ACCEPT, MANIFEST_TYPES);
-            let response = self.transport.send(Method::HEAD, url, accept).await?;
-            let stated = response.headers().get("docker-content-digest");
+            let reply = match self
+                .transport
+                .send(Method::HEAD, url, accept, MAX_DOCUMENT_BYTES)
+                .await
+            {
+                // Not every proxy in front of a registry knows HEAD.
+                Err(Problem::Status { .. }) => return Ok(None),
+                reply => reply?,
+            };
+            let stated = reply.headers.get("docker-content-digest");
             Ok(stated.and_then(|it| it.to_str().ok()?.parse().ok()))
         };
         match (ask.await).map_err(failed_to(format!("look up {}", self.name_of(version))))? {
@@ -82,7 +103,11 @@ impl Repository {
                 return Err(Problem::TooLarge(limit));
             }
             let url = self.transport.url(&format!("blobs/{}", blob.digest))?;
-            let bytes = read(self.transport.send(Method::GET, url, |it| it).await?, limit).await?;
+            let bytes = self
+                .transport
+                .send(Method::GET, url, |it| it, limit)
+                .await?
+                .body;
             checked(&bytes, Some(&blob.digest))?;
             Ok(bytes)
         };
@@ -136,9 +161,11 @@ impl Repository {
         let (mut pages, mut room) = (Vec::new(), MAX_LIST_BYTES);
         let mut url = self.transport.url(path)?;
         while pages.len() < MOST_PAGES {
-            let response = self.transport.send(Method::GET, url, |it| it).await?;
-            let next = next_page(&response);
-            let bytes = read(response, MAX_LIST_BYTES).await?;
+            let reply = self
+                .transport
+                .send(Method::GET, url, |it| it, MAX_LIST_BYTES)
+                .await?;
+            let (next, bytes) = (next_page(&reply.headers), reply.body);
             room = (room.checked_sub(bytes.len())).ok_or(Problem::TooLarge(MAX_LIST_BYTES))?;
             pages.push(parse_json(&bytes)?);
             match next {
@@ -173,7 +200,9 @@ impl Repository {
             let manifest = manifest.to_string().into_bytes();
             let url = self.transport.url(&format!("manifests/{tag}"))?;
             let body = with_body(IMAGE_MANIFEST, &manifest);
-            self.transport.send(Method::PUT, url, body).await?;
+            self.transport
+                .send(Method::PUT, url, body, MAX_DOCUMENT_BYTES)
+                .await?;
             Ok(Digest::of(&manifest))
         };
         (push.await).map_err(failed_to(format!("push {}", self.name_of(tag))))
@@ -182,22 +211,32 @@ impl Repository {
     async fn upload(&self, blob: &Blob<'_>) -> Result<Descriptor, Problem> {
         let (transport, descriptor) = (&self.transport, blob.descriptor());
         let url = transport.url(&format!("blobs/{}", descriptor.digest))?;
-        match transport.send(Method::HEAD, url, |it| it).await {
+        match transport
+            .send(Method::HEAD, url, |it| it, MAX_DOCUMENT_BYTES)
+            .await
+        {
             Ok(_) => return Ok(descriptor),
             // Some registries deny a look into a repository that the upload will create.
             Err(Problem::NotFound | Problem::Denied { .. }) => {}
             Err(problem) => return Err(problem),
         }
         let empty = |request: RequestBuilder| request.header(CONTENT_LENGTH, 0);
-        let started = transport.send(Method::POST, transport.url("blobs/uploads/")?, empty);
+        let started = transport.send(
+            Method::POST,
+            transport.url("blobs/uploads/")?,
+            empty,
+            MAX_DOCUMENT_BYTES,
+        );
         let started = started.await?;
-        let location = started.headers().get(LOCATION);
+        let location = started.headers.get(LOCATION);
         let location = (location.and_then(|value| value.to_str().ok()))
             .ok_or_else(|| Problem::Unusable("the registry gave no place to upload to".into()))?;
         let mut url = transport.url(location)?;
         (url.query_pairs_mut()).append_pair("digest", descriptor.digest.as_str());
         let body = with_body("application/octet-stream", blob.bytes);
-        transport.send(Method::PUT, url, body).await?;
+        transport
+            .send(Method::PUT, url, body, MAX_DOCUMENT_BYTES)
+            .await?;
         Ok(descriptor)
     }
 }
@@ -218,8 +257,8 @@ fn checked(bytes: &[u8], wanted: Option<&Digest>) -> Result<Digest, Problem> {
     }
 }
 
-fn next_page(response: &Response) -> Option<String> {
-    let values = response.headers().get_all(LINK).iter();
+fn next_page(headers: &HeaderMap) -> Option<String> {
+    let values = headers.get_all(LINK).iter();
     let mut links = (values.filter_map(|value| value.to_str().ok())).flat_map(|it| it.split('<'));
     links.find_map(|link| {
         let (location, parameters) = link.split_once('>')?;

@@ -97,8 +97,12 @@ impl Fetcher {
         // Not shared, as whoever asks may keep this fetcher for longer than a registry stays the same.
         let url = format!("oci://{}", source.trim_start_matches("oci://"));
         let pull = async {
-            self.layer(&Artifact::new(&url, self.credentials()?)?, digest, limit)
-                .await
+            self.layer(
+                &Artifact::new(&url, self.credentials()?, None)?,
+                digest,
+                limit,
+            )
+            .await
         };
         pull.await
             .map_err(|problem| Error::Download { name, problem })
@@ -185,15 +189,7 @@ impl Fetcher {
 
 /// As JSON. Of an index, those of its first image.
 async fn layers_of(repository: &Repository, digest: &str) -> Result<Vec<u8>, Failure> {
-    let (_, mut manifest) = repository.manifest(digest).await.map_err(text)?;
-    let is_image = |it: &&Descriptor| !it.annotations.contains_key("vnd.docker.reference.type");
-    if let Some(first) = manifest.manifests.iter().find(is_image).cloned() {
-        manifest = repository
-            .manifest(first.digest.as_str())
-            .await
-            .map_err(text)?
-            .1;
-    }
+    let manifest = repository.image(digest).await.map_err(text)?;
     let sizes = manifest.layers.iter().map(|layer| layer.size);
     match manifest.layers.len() {
         0 => Err("it has no layers".into()),

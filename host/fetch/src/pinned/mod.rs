@@ -5,6 +5,7 @@ mod chart;
 mod git;
 mod http;
 mod image;
+mod signed;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
