@@ -16,7 +16,7 @@ mod request;
 mod vault;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use belay_fetch::Network;
@@ -29,10 +29,13 @@ pub use holder::{Files, Holder};
 
 const LONGEST_PROBLEM: usize = 1000;
 
+type FindUser = Box<dyn FnOnce() -> Arc<Holder> + Send>;
+
 /// The keys of one render.
 pub struct Keyring {
     given: Holder,
-    user: Option<Arc<Holder>>,
+    /// Most renders decrypt nothing, and must not read a file of keys, which may be a pipe.
+    user: Option<LazyLock<Arc<Holder>, FindUser>>,
     network: Network,
     runtime: Option<Handle>,
     /// Logins and failures, which the next render may find changed.
@@ -68,10 +71,10 @@ impl MasterKey {
 
 impl Keyring {
     /// `given` comes from Secrets or from flags. The operator has no `user`.
-    pub fn new(given: Files, user: Option<Arc<Holder>>, network: Network) -> Self {
+    pub fn new(given: Files, user: Option<impl FnOnce() -> Arc<Holder> + Send + 'static>, network: Network) -> Self {
         Self {
             given: Holder::given(given),
-            user,
+            user: user.map(|find| LazyLock::new(Box::new(find) as FindUser)),
             network,
             runtime: Handle::try_current().ok(),
             recent: Memo::default(),
@@ -109,7 +112,7 @@ impl Keyring {
     }
 
     fn holders(&self) -> impl Iterator<Item = &Holder> {
-        [&self.given].into_iter().chain(self.user.as_deref())
+        [&self.given].into_iter().chain(self.user.iter().map(|it| &***it))
     }
 
     fn open<'a>(

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::data::claim;
-use crate::recipes::sops::{encrypt, new_key};
+use crate::recipes::sops::{encrypt, new_key, transit};
 
 #[test]
 fn an_app_prunes_data_only_if_its_spec_says_so() {
@@ -64,4 +64,29 @@ fn an_apps_values_are_decrypted_with_its_own_key_or_not_deployed() {
     let said = json!([await_ready(&t, "db"), t.list(&["events"])]);
     assert!(!said.to_string().contains("sesame"), "{said}");
     abandon(&t, operator).never_says("sesame");
+}
+
+#[test]
+fn an_apps_key_is_asked_of_the_vault_that_its_secret_names() {
+    let ((t, operator), (_server, url)) = (started(&[]), transit());
+    t.write("v.yaml", "word: open-sesame");
+    let key = format!("--hc-vault-transit={url}/v1/transit/keys/app");
+    let sops = t.call("sops").args(["encrypt", &key, "v.yaml"]);
+    let values = sops.env("VAULT_TOKEN", "vault-token").run().succeeds().stdout;
+    let reference = json!({"configMapRef": {"name": "values"}});
+    let keyless = with_values(app("db", &[valued("a", "${word}")]), reference);
+    let steps = json!([{"sops": {"secretRef": {"name": "keys"}}}, keyless["spec"]["template"][0]]);
+    let keys = |token| secret("keys", &[("VAULT_ADDR", &url), ("VAULT_TOKEN", token)]);
+    t.apply(&[
+        keys("outdated"),
+        config_map("values", &[("v.yaml", &values)]),
+        keyless.set("/spec/template", steps),
+    ]);
+    eventually("the App says that it is refused", || {
+        let status = t.get(&own("db"))["status"].to_string();
+        status.contains("transit/keys/app") && status.contains("permission denied")
+    });
+    t.apply(&[keys("vault-token")]);
+    await_value(&t, "a", "open-sesame");
+    abandon(&t, operator).never_says("vault-token");
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{render, run, secret, write_app};
 use crate::support::Test;
+use crate::support::http::{Server, respond};
 use crate::support::process::Call;
 
 const PLAIN: &str = r#"# About the app.
@@ -468,7 +469,7 @@ fn an_apps_sops_step_gives_the_keys_for_all_its_files() {
         run.succeeds().stdout_has(PASSWORD).never_says("ENC[");
         render(&test, &spec(step), &beside)
             .fails()
-            .stderr_has("privateKeysSecretRef");
+            .stderr_has("sops: {secretRef:");
         write_app(&test, &spec(step), &beside);
         with_key(&test, "render --app-file=app.yaml")
             .run()
@@ -504,4 +505,64 @@ fn decrypted_values_stay_hidden_when_they_are_stored_and_reused() {
     hides("get notes -a a").stdout_has("Say (secret).");
     test.write("c/templates/b.yaml", "{{ fail .Values.phrase }}");
     hides("deploy -a a -f c -y").fails().stderr_has("(secret)");
+}
+
+/// Stands in for Vault's transit engine. Its ciphertext is the plaintext.
+pub fn transit() -> (Server, String) {
+    let server = Server::start(|request, client| {
+        if !request.headers.contains(&("x-vault-token".into(), "vault-token".into())) {
+            return respond(client, 403, &[], br#"{"errors": ["permission denied"]}"#);
+        }
+        let asked: Value = serde_json::from_slice(&request.body)?;
+        let data = json!({"ciphertext": asked["plaintext"], "plaintext": asked["ciphertext"]});
+        respond(client, 200, &[], json!({"data": data}).to_string().as_bytes())
+    });
+    let url = format!("http://{}", server.address);
+    (server, url)
+}
+
+#[test]
+fn a_file_of_three_key_groups_opens_for_a_user_and_for_an_app() {
+    let test = Test::offline();
+    let (_server, url) = transit();
+    test.write("a.yaml", SECRET);
+    // A short path, since the agent's socket is in it.
+    let gnupg = tempfile::tempdir().unwrap();
+    let script = format!(
+        r#"trap 'gpgconf --kill all' EXIT
+        mkdir -p ~/.ssh && ssh-keygen -q -t rsa -b 2048 -N '' -f ~/.ssh/id_rsa
+        gpg --batch --passphrase '' --quick-generate-key someone future-default
+        gpg --armor --export-secret-keys >key.asc
+        fp=$(gpg --list-keys --with-colons | awk -F: '/^fpr/ {{print $10; exit}}')
+        echo "creation_rules: [key_groups: [age: ['$(cat ~/.ssh/id_rsa.pub)'], pgp: ['$fp'],
+          hc_vault: ['{url}/v1/transit/keys/app']]]" >.sops.yaml
+        VAULT_TOKEN=vault-token sops encrypt a.yaml >a.sops.yaml"#
+    );
+    let with_gnupg = |call: Call| call.env("GNUPGHOME", gnupg.path());
+    with_gnupg(test.call("sh").args(["-ec", &script])).run().succeeds();
+    let user = |words| with_gnupg(belay(&test, words)).env("VAULT_TOKEN", "vault-token");
+    let runs = [
+        user("render -f a.sops.yaml").env("VAULT_ADDR", &url).run(),
+        user("render -f a.sops.yaml -t sops").env("VAULT_ADDR", &url).run(),
+        user("render -f a.sops.yaml").run(),
+    ];
+    with_gnupg(test.call("gpgconf").args(["--kill", "all"])).run().succeeds();
+    let [plain, by_step, unconfigured] = runs;
+    plain.succeeds().stdout_has(PASSWORD);
+    by_step.succeeds().stdout_has(PASSWORD);
+    (unconfigured.fails().stderr_has("a.sops.yaml"))
+        .stderr_has(&format!("has one from 2; group 3: Vault key {url}/v1/transit/keys/app"))
+        .stderr_has("set VAULT_ADDR")
+        .never_says("vault-token");
+
+    let text = |path| json!(fs::read_to_string(path).unwrap());
+    let ssh = text(test.home().join(".ssh/id_rsa"));
+    let beside = secret("pgp", &format!("key: {}", text(test.path("key.asc"))))
+        + &secret("more", &format!("ssh: {ssh}, VAULT_ADDR: '{url}', VAULT_TOKEN: vault-token"));
+    fs::remove_dir_all(test.home().join(".ssh")).unwrap();
+    let spec = format!(
+        "fetch: [inline: {{paths: {{a.yaml: {}}}}}], template: [sops: {{pgp: {{privateKeysSecretRef: {{name: pgp}}}}, secretRef: {{name: more}}}}]",
+        text(test.path("a.sops.yaml"))
+    );
+    render(&test, &spec, &beside).succeeds().stdout_has(PASSWORD);
 }

@@ -103,18 +103,15 @@ fn step(template: TemplateStep, follows_output: bool) -> Result<Step> {
             ..Step::named("kbld")
         },
         TemplateStep::Sops(it) => {
-            ensure!(
-                it.pgp.is_none(),
-                "PGP keys (`sops.pgp`) are not supported; encrypt the files for an age key"
-            );
-            let keys = it.age.context("sops needs age.privateKeysSecretRef")?;
+            let keys = it.age.into_iter().chain(it.pgp);
+            let keys = keys.map(|it| it.private_keys_secret_ref);
             ensure!(
                 !follows_output,
                 "sops decrypts fetched files, so it comes before the steps that render"
             );
             Step {
                 paths: it.paths,
-                secret_inputs: vec![keys.private_keys_secret_ref],
+                secret_inputs: keys.chain(it.secret_ref).collect(),
                 ..Step::named(DECRYPTOR)
             }
         }
@@ -194,7 +191,6 @@ mod tests {
                 "{ytt: {}}, {cue: {}}",
                 "spec.template[1]: `cue` is not supported",
             ),
-            ("{inline: {}}", "{sops: {pgp: {}}}", "PGP keys"),
             ("{inline: {}}", "{ytt: {paths: ['-']}}", "there is none"),
             ("{inline: {}}", "{ytt: {}, kbld: {}}", "spec.template[0]"),
             (

@@ -131,16 +131,18 @@ pub struct Kbld {
 pub struct Sops {
     /// The files and directories to read.
     pub paths: Vec<String>,
+    /// A Secret with age, SSH or PGP keys, or with a login for Vault or a cloud's KMS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<LocalRef>,
     pub age: Option<PrivateKeys>,
-    /// Not supported.
-    pub pgp: Option<Anything>,
+    pub pgp: Option<PrivateKeys>,
 }
 
-/// The keys.
+/// The keys, as kapp-controller names them.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PrivateKeys {
-    /// A Secret with age identities, under any keys.
+    /// The same as the step's `secretRef`.
     pub private_keys_secret_ref: LocalRef,
 }
 

@@ -100,7 +100,7 @@ fn a_key_works_however_it_was_exported_or_saved() {
     )];
     assert_eq!(
         opens(
-            &belay_keys::Keyring::new(binary, None, Default::default()),
+            &belay_keys::Keyring::new(binary, None::<fn() -> _>, Default::default()),
             &key
         ),
         want

@@ -78,7 +78,7 @@ pub fn keyring(given: Pairs, user: Option<Arc<Holder>>, network: Network) -> Key
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
     let _inside = RUNTIME.enter();
     let given = given.iter().map(|&(name, text)| (name.into(), text.into()));
-    Keyring::new(given.collect(), user, network)
+    Keyring::new(given.collect(), user.map(|it| || it), network)
 }
 
 /// An App with this Secret, in an operator that may reach loopback.

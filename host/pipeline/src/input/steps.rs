@@ -77,6 +77,10 @@ impl Fetched {
             resource: spec.resource.clone().map(Into::into),
             hidden: self.secret_texts().into(),
             keys: keys.into(),
+            network: match job.sources.user {
+                Some(_) => Default::default(),
+                None => job.sources.credentials()?.network,
+            },
             allow_duplicate_keys: spec.options.allow_duplicate_keys.unwrap_or_default(),
         })
     }

@@ -3,20 +3,21 @@
 //! The work is the bundled `sops` plugin's, and no other plugin is given these keys.
 
 use std::collections::BTreeSet;
-use std::env;
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail};
-use belay_fetch::{Source, Tree};
+use belay_fetch::{Network, Source, Tree};
+use belay_keys::{Holder, Keyring};
 use belay_manifest::{MAX_INPUT_BYTES, decode};
 use belay_sandbox::{
-    Entry, FileChange, Input, Origin, Output, RenderRequest, TextFile, ValueLayer,
+    Entry, FileChange, Input, Origin, Output, RenderRequest, TemplaterHost, TextFile, ValueLayer,
 };
 use belay_spec::DECRYPTOR as SOPS;
 
 use super::ciphertext::{self, MARK};
+use super::grants::Right;
 use super::host::{self, Host};
+use super::key_host::KeyHost;
 use crate::{Advised, Plugins};
 
 /// A shorter line, such as `---`, says nothing by itself.
@@ -33,7 +34,7 @@ pub fn is_bundled_sops(entry: &Entry) -> bool {
 
 pub struct Decryptor {
     plugins: Plugins,
-    given: Keys,
+    keyring: Arc<Keyring>,
     /// What the hint says about where to put a key.
     is_for_an_app: bool,
     secrets: Mutex<Secrets>,
@@ -48,10 +49,12 @@ pub struct Secrets {
 }
 
 impl Decryptor {
-    pub(super) fn new(plugins: &Plugins, given: Keys, is_for_an_app: bool) -> Self {
+    pub(super) fn new(plugins: &Plugins, given: Keys, network: Network, is_for_an_app: bool) -> Self {
+        // The operator uses no key of its own machine.
+        let user = (!plugins.has_tenants()).then_some(Holder::this_user as fn() -> _);
         Self {
             plugins: plugins.clone(),
-            given,
+            keyring: Keyring::new(given, user, network).into(),
             is_for_an_app,
             secrets: Mutex::default(),
         }
@@ -59,19 +62,20 @@ impl Decryptor {
 
     /// With the keys that `sops` would find for this user.
     pub fn of_user(plugins: &Plugins) -> Self {
-        Self::new(plugins, Keys::new(), false)
-    }
-
-    /// The operator uses no key of its own machine.
-    fn own(&self) -> Option<&OwnKeys> {
-        // Once, since a file of keys may be a pipe.
-        static OWN: LazyLock<OwnKeys> = LazyLock::new(OwnKeys::find);
-        (!self.plugins.has_tenants()).then(|| &*OWN)
+        Self::new(plugins, Keys::new(), Network::default(), false)
     }
 
     pub(super) fn keys(&self) -> Keys {
-        let own = self.own().into_iter().flat_map(|it| &it.keys);
-        self.given.iter().chain(own).cloned().collect()
+        self.keyring.identities()
+    }
+
+    /// For the bundled plugin, unless its permission has been taken away.
+    pub(super) fn with_keys(&self, host: Arc<Host>) -> Arc<dyn TemplaterHost> {
+        let keyring = self.keyring.clone();
+        match host.withheld.contains_key(&Right::SecretInputs) {
+            true => host,
+            false => Arc::new(KeyHost { host, keyring }),
+        }
     }
 
     fn secrets(&self) -> MutexGuard<'_, Secrets> {
@@ -171,13 +175,16 @@ impl Decryptor {
         };
         let run = belay_budget::carry(|| {
             let plugin = self.plugins.sandbox.load(&Entry::bundled(SOPS))?;
-            plugin.render(request, Arc::new(Host::of_files(tree)), &mut Vec::new())
+            let host = self.with_keys(Host::of_files(tree).into());
+            plugin.render(request, host, &mut Vec::new())
         });
         // The templater that reads the file may be deep in this thread's stack.
-        let rendered = std::thread::scope(|scope| {
+        let apart = || std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
             (thread.spawn_scoped(scope, run)?.join()).map_err(|_| anyhow!("decrypting has failed"))
-        })?;
+        });
+        // It may wait for a key service, whose connection needs the runtime's threads.
+        let rendered = tokio::task::block_in_place(apart)?;
         let rendered = rendered.map_err(|error| self.advise(error.to_string(), error.hint()))?;
         let plain = match rendered.output {
             Output::Tree(mut changes) => changes.pop().and_then(|change| change.data),
@@ -187,15 +194,13 @@ impl Decryptor {
     }
 
     /// For a failure of the plugin.
-    pub(super) fn advise(&self, mut message: String, hint: Option<&'static str>) -> Advised {
+    pub(super) fn advise(&self, message: String, hint: Option<&'static str>) -> Advised {
         if !(message.contains("needs the age key") || message.contains("none of the keys")) {
             return Advised { message, hint };
         }
-        let problems = self.own().into_iter().flat_map(|it| &it.problems);
-        message.extend(problems.map(|problem| format!("; {problem}")));
         let hint = match self.is_for_an_app {
             true => {
-                "put the key in a Secret, and start spec.template with `sops: {age: {privateKeysSecretRef: {name: NAME}}}`"
+                "put the key in a Secret, and start spec.template with `sops: {secretRef: {name: NAME}}`"
             }
             false => {
                 "set SOPS_AGE_KEY_FILE to the file that holds the key, or pass it with --secret-input"
@@ -221,37 +226,4 @@ fn refuse_strays(layer: &ValueLayer) -> Result<()> {
         bail!("{place} is still encrypted with SOPS; give the whole encrypted file as values");
     }
     Ok(())
-}
-
-/// From all the places where `sops` looks for age keys.
-struct OwnKeys {
-    keys: Keys,
-    /// They matter only if no key fits.
-    problems: Vec<String>,
-}
-
-impl OwnKeys {
-    fn find() -> Self {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let (mut keys, mut problems) = (Keys::new(), Vec::new());
-        if let Some(key) = variable("SOPS_AGE_KEY") {
-            keys.push(("$SOPS_AGE_KEY".into(), key.into_encoded_bytes()));
-        }
-        let usual = match cfg!(target_os = "macos") {
-            true => "Library/Application Support",
-            false => ".config",
-        };
-        let directory = variable("XDG_CONFIG_HOME").map(PathBuf::from);
-        let directory = directory.or_else(|| Some(env::home_dir()?.join(usual)));
-        let default = directory.map(|it| it.join("sops/age/keys.txt"));
-        let named = variable("SOPS_AGE_KEY_FILE").map(PathBuf::from);
-        for path in named.into_iter().chain(default.filter(|it| it.exists())) {
-            let name = path.display().to_string();
-            match belay_budget::read_file(&path) {
-                Ok(bytes) => keys.push((name, bytes)),
-                Err(error) => problems.push(format!("cannot read `{name}`: {error}")),
-            }
-        }
-        Self { keys, problems }
-    }
 }

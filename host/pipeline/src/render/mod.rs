@@ -11,6 +11,7 @@ mod guarded;
 mod hidden;
 mod host;
 mod install_only;
+mod key_host;
 mod lineage;
 mod live_values;
 mod locations;
@@ -149,6 +150,8 @@ pub struct Renderer {
     pub(crate) hidden: Arc<[Vec<u8>]>,
     /// For SOPS files, beside those of the steps.
     pub(crate) keys: Arc<Keys>,
+    /// For the servers that hold such keys.
+    pub(crate) network: belay_fetch::Network,
     pub(crate) allow_duplicate_keys: bool,
 }
 
@@ -253,7 +256,7 @@ impl Renderer {
         let bundled = (steps.iter()).filter(|step| *step.entry.origin() == Origin::Bundled);
         let keys = self.keys.iter().chain(bundled.flat_map(|it| &it.secrets));
         let is_for_an_app = self.resource.is_some();
-        Decryptor::new(&self.plugins, keys.cloned().collect(), is_for_an_app)
+        Decryptor::new(&self.plugins, keys.cloned().collect(), self.network.clone(), is_for_an_app)
     }
 
     /// Gives the plugin the tree and the remembered values, and what its digest is granted.
@@ -325,7 +328,11 @@ impl Renderer {
         let host = Arc::new(host);
         let (mut log, previous) = (Vec::new(), request.previous.clone().unwrap_or_default());
         let layers = request.values.clone();
-        let result = plugin.render(request, host.clone(), &mut log);
+        let served = match is_bundled_sops(&step.entry) {
+            true => decryptor.with_keys(host.clone()),
+            false => host.clone(),
+        };
+        let result = plugin.render(request, served, &mut log);
         let state = std::mem::take(&mut *host.state());
         rendering.read.extend(state.read);
         rendering.seen.extend(state.seen.into_iter().flatten());
