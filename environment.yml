@@ -16,6 +16,7 @@ dependencies:
   - kubernetes-helm=4.2.0
   - go-sops
   - age
+  - vault
   - git
   - git-lfs
   - gitea

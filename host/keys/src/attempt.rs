@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::{Holder, Keyring, Opened};
+
+/// With its retries. It leaves time for a file's other keys.
+const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 
 pub struct Attempt<'a> {
     pub keyring: &'a Keyring,
@@ -24,12 +27,13 @@ impl Attempt<'_> {
         Ok(String::from_utf8_lossy(&login).trim().into())
     }
 
-    pub fn wait<T>(&self, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    pub fn wait<T>(&self, request: impl Future<Output = T>) -> Result<T, &'static str> {
         let runtime = self.keyring.runtime.as_ref();
         let runtime = runtime.ok_or("no server can be asked from here")?;
-        let timed = async { tokio::time::timeout_at(self.deadline.into(), work).await };
+        let deadline = self.deadline.min(Instant::now() + LONGEST_REQUEST);
+        let timed = async { tokio::time::timeout_at(deadline.into(), request).await };
         let result = tokio::task::block_in_place(|| runtime.block_on(timed));
-        result.map_err(|_| "no answer came in time; check the server, the network and any proxy")?
+        result.map_err(|_| "no answer came in time; check the server, the network and any proxy")
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::attempt::Attempt;
-use crate::request::{Request, below, is_name, listed, parse, server};
+use crate::request::{self, below, is_name, listed, parse, server};
 use crate::{MasterKey, Opened};
 
 /// One token opens all of the user's vaults, and each vault has a server of its own.
@@ -39,14 +39,12 @@ pub fn open(attempt: &Attempt, key: &MasterKey) -> Opened {
     let token = attempt.login(&resource, || token(attempt, &resource))?;
     let mut url = below(&vault, &parts.join("/"));
     url.set_query(Some("api-version=7.4"));
-    let request = Request::json(
-        url,
+    let call = request::json(
+        &url,
         &json!({"alg": "RSA-OAEP-256", "value": key.field("enc")}),
-    );
+    )?;
     let advice = "check that the login may decrypt with that key, as a Key Vault Crypto User may";
-    attempt
-        .post(&request.bearing(&token), advice)?
-        .bytes("/value")
+    attempt.bytes(call.bearer(&token), "/value", advice)
 }
 
 fn token(attempt: &Attempt, resource: &str) -> Result<String, String> {
@@ -93,7 +91,7 @@ fn token(attempt: &Attempt, resource: &str) -> Result<String, String> {
         ("client_id", client),
         ("scope", &scope),
     ];
-    let request = Request::form(url, &[&form, &proof[..]].concat());
+    let call = request::form(&url, &[&form, &proof[..]].concat())?;
     let advice = "check the tenant, the client, and that its secret has not expired";
-    attempt.post(&request, advice)?.text("/access_token")
+    attempt.text(call, "/access_token", advice)
 }

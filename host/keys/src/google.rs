@@ -6,7 +6,7 @@ use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use serde_json::{Value, json};
 
 use crate::attempt::Attempt;
-use crate::request::{Request, below, is_name, parse, server};
+use crate::request::{self, below, is_name, parse, server};
 use crate::{MasterKey, Opened};
 
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
@@ -38,9 +38,9 @@ pub fn open(attempt: &Attempt, key: &MasterKey) -> Opened {
     let server = server.ok_or("SOPS_GCP_KMS_UNIVERSE_DOMAIN is not a domain")?;
     let token = attempt.login("google", || token(attempt))?;
     let url = below(&server, &format!("v1/{resource}:decrypt"));
-    let request = Request::json(url, &json!({"ciphertext": key.field("enc")})).bearing(&token);
+    let call = request::json(&url, &json!({"ciphertext": key.field("enc")}))?.bearer(&token);
     let advice = "check that the login has `cloudkms.cryptoKeyVersions.useToDecrypt` on that key";
-    attempt.post(&request, advice)?.bytes("/plaintext")
+    attempt.bytes(call, "/plaintext", advice)
 }
 
 fn token(attempt: &Attempt) -> Result<String, String> {
@@ -78,9 +78,7 @@ fn token(attempt: &Attempt) -> Result<String, String> {
     let url = parse(url).ok_or("the `token_uri` of Google's credentials is not a URL")?;
     let advice =
         "make a new key for the service account, or run `gcloud auth application-default login`";
-    attempt
-        .post(&Request::form(url, &form), advice)?
-        .text("/access_token")
+    attempt.text(request::form(&url, &form)?, "/access_token", advice)
 }
 
 /// For federated, impersonated and machine identities.

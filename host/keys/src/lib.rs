@@ -71,7 +71,11 @@ impl MasterKey {
 
 impl Keyring {
     /// `given` comes from Secrets or from flags. The operator has no `user`.
-    pub fn new(given: Files, user: Option<impl FnOnce() -> Arc<Holder> + Send + 'static>, network: Network) -> Self {
+    pub fn new(
+        given: Files,
+        user: Option<impl FnOnce() -> Arc<Holder> + Send + 'static>,
+        network: Network,
+    ) -> Self {
         Self {
             given: Holder::given(given),
             user: user.map(|find| LazyLock::new(Box::new(find) as FindUser)),
@@ -112,7 +116,9 @@ impl Keyring {
     }
 
     fn holders(&self) -> impl Iterator<Item = &Holder> {
-        [&self.given].into_iter().chain(self.user.iter().map(|it| &***it))
+        [&self.given]
+            .into_iter()
+            .chain(self.user.iter().map(|it| &***it))
     }
 
     fn open<'a>(

@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde_json::json;
 
 use crate::attempt::Attempt;
-use crate::request::{Request, below, is_name, server};
+use crate::request::{self, below, is_name, server};
 use crate::{Holder, MasterKey, Opened};
 
 const ALLOWLIST: &str = "SOPS_HC_VAULT_ALLOWLIST";
@@ -29,32 +29,29 @@ pub fn open(attempt: &Attempt, key: &MasterKey) -> Opened {
         return Err("the file's `engine_path` or `key_name` is malformed".into());
     }
     let token = match holder.get("VAULT_TOKEN") {
-        Some(token) => token.into(),
+        Some(token) => token.to_owned(),
         None => (holder.file("", Some(".vault-token"))?)
             .ok_or_else(|| format!("there is no token; {}", holder.how_to_set("VAULT_TOKEN")))?,
     };
     let url = below(&server, &format!("v1/{engine}/decrypt/{name}"));
-    let mut request = Request::json(url, &json!({"ciphertext": key.field("enc")}));
-    request.headers.push(("x-vault-token".into(), token));
-    let namespace = holder.get("VAULT_NAMESPACE");
-    (request.headers).extend(namespace.map(|it| ("x-vault-namespace".into(), it.into())));
-    request.authorities = match holder.get("VAULT_CACERT_BYTES") {
+    let call = request::json(&url, &json!({"ciphertext": key.field("enc")}))?;
+    let mut call = call.hiding(&token).header("x-vault-token", token);
+    if let Some(namespace) = holder.get("VAULT_NAMESPACE") {
+        call = call.header("x-vault-namespace", namespace);
+    }
+    let authorities = match holder.get("VAULT_CACERT_BYTES") {
         Some(pem) => Some(pem.into()),
         None => holder.file("VAULT_CACERT", None)?,
     };
-    request.how_to_trust = holder.how_to_set(match holder.is_user {
-        true => "VAULT_CACERT to the file of its authority",
-        false => "its authority as VAULT_CACERT_BYTES",
-    });
     let advice =
         format!("check that the token has not expired, and may update `{engine}/decrypt/{name}`");
-    attempt.post(&request, &advice)?.bytes("/data/plaintext")
+    attempt.bytes(call.to_own_server(authorities), "/data/plaintext", &advice)
 }
 
 /// The file's address only chooses among the holder's own.
 fn choose_server(holder: &Holder, named: &str) -> Result<Url, String> {
     match holder.get(ALLOWLIST).filter(|it| *it != "all") {
-        Some(list) => crate::request::listed(list, named)
+        Some(list) => request::listed(list, named)
             .ok_or_else(|| format!("that server is not in {ALLOWLIST}; add it if you trust it")),
         None => server(holder, "VAULT_ADDR")?.ok_or_else(|| {
             let advice = holder.how_to_set("VAULT_ADDR");

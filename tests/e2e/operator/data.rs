@@ -72,7 +72,11 @@ fn an_apps_key_is_asked_of_the_vault_that_its_secret_names() {
     t.write("v.yaml", "word: open-sesame");
     let key = format!("--hc-vault-transit={url}/v1/transit/keys/app");
     let sops = t.call("sops").args(["encrypt", &key, "v.yaml"]);
-    let values = sops.env("VAULT_TOKEN", "vault-token").run().succeeds().stdout;
+    let values = sops
+        .env("VAULT_TOKEN", "vault-token")
+        .run()
+        .succeeds()
+        .stdout;
     let reference = json!({"configMapRef": {"name": "values"}});
     let keyless = with_values(app("db", &[valued("a", "${word}")]), reference);
     let steps = json!([{"sops": {"secretRef": {"name": "keys"}}}, keyless["spec"]["template"][0]]);

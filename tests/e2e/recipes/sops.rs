@@ -510,12 +510,20 @@ fn decrypted_values_stay_hidden_when_they_are_stored_and_reused() {
 /// Stands in for Vault's transit engine. Its ciphertext is the plaintext.
 pub fn transit() -> (Server, String) {
     let server = Server::start(|request, client| {
-        if !request.headers.contains(&("x-vault-token".into(), "vault-token".into())) {
+        if !request
+            .headers
+            .contains(&("x-vault-token".into(), "vault-token".into()))
+        {
             return respond(client, 403, &[], br#"{"errors": ["permission denied"]}"#);
         }
         let asked: Value = serde_json::from_slice(&request.body)?;
         let data = json!({"ciphertext": asked["plaintext"], "plaintext": asked["ciphertext"]});
-        respond(client, 200, &[], json!({"data": data}).to_string().as_bytes())
+        respond(
+            client,
+            200,
+            &[],
+            json!({"data": data}).to_string().as_bytes(),
+        )
     });
     let url = format!("http://{}", server.address);
     (server, url)
@@ -539,30 +547,43 @@ fn a_file_of_three_key_groups_opens_for_a_user_and_for_an_app() {
         VAULT_TOKEN=vault-token sops encrypt a.yaml >a.sops.yaml"#
     );
     let with_gnupg = |call: Call| call.env("GNUPGHOME", gnupg.path());
-    with_gnupg(test.call("sh").args(["-ec", &script])).run().succeeds();
+    with_gnupg(test.call("sh").args(["-ec", &script]))
+        .run()
+        .succeeds();
     let user = |words| with_gnupg(belay(&test, words)).env("VAULT_TOKEN", "vault-token");
     let runs = [
         user("render -f a.sops.yaml").env("VAULT_ADDR", &url).run(),
-        user("render -f a.sops.yaml -t sops").env("VAULT_ADDR", &url).run(),
+        user("render -f a.sops.yaml -t sops")
+            .env("VAULT_ADDR", &url)
+            .run(),
         user("render -f a.sops.yaml").run(),
     ];
-    with_gnupg(test.call("gpgconf").args(["--kill", "all"])).run().succeeds();
+    with_gnupg(test.call("gpgconf").args(["--kill", "all"]))
+        .run()
+        .succeeds();
     let [plain, by_step, unconfigured] = runs;
     plain.succeeds().stdout_has(PASSWORD);
     by_step.succeeds().stdout_has(PASSWORD);
     (unconfigured.fails().stderr_has("a.sops.yaml"))
-        .stderr_has(&format!("has one from 2; group 3: Vault key {url}/v1/transit/keys/app"))
+        .stderr_has(&format!(
+            "has one from 2; group 3: Vault key {url}/v1/transit/keys/app"
+        ))
         .stderr_has("set VAULT_ADDR")
         .never_says("vault-token");
 
     let text = |path| json!(fs::read_to_string(path).unwrap());
     let ssh = text(test.home().join(".ssh/id_rsa"));
     let beside = secret("pgp", &format!("key: {}", text(test.path("key.asc"))))
-        + &secret("more", &format!("ssh: {ssh}, VAULT_ADDR: '{url}', VAULT_TOKEN: vault-token"));
+        + &secret(
+            "more",
+            &format!("ssh: {ssh}, VAULT_ADDR: '{url}', VAULT_TOKEN: vault-token"),
+        );
     fs::remove_dir_all(test.home().join(".ssh")).unwrap();
     let spec = format!(
         "fetch: [inline: {{paths: {{a.yaml: {}}}}}], template: [sops: {{pgp: {{privateKeysSecretRef: {{name: pgp}}}}, secretRef: {{name: more}}}}]",
         text(test.path("a.sops.yaml"))
     );
-    render(&test, &spec, &beside).succeeds().stdout_has(PASSWORD);
+    render(&test, &spec, &beside)
+        .succeeds()
+        .stdout_has(PASSWORD);
 }

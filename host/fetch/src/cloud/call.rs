@@ -9,10 +9,11 @@ use crate::{Failure, Network, retry, web};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// Where the clouds put the words of an error.
-const MESSAGES: [&str; 6] = [
+const MESSAGES: [&str; 7] = [
     "/Error/Message",
     "/error/message",
     "/errors/0/message",
+    "/errors/0",
     "/error_description",
     "/message",
     "/Message",
@@ -25,6 +26,8 @@ pub struct Call {
     pub(super) headers: Vec<(&'static str, String)>,
     pub(super) body: String,
     secrets: Vec<String>,
+    authorities: Option<String>,
+    needs_tls: bool,
 }
 
 impl Call {
@@ -34,6 +37,8 @@ impl Call {
             headers: vec![("content-type", content_type.into())],
             body,
             secrets: Vec::new(),
+            authorities: None,
+            needs_tls: true,
         })
     }
 
@@ -63,6 +68,19 @@ impl Call {
         self
     }
 
+    /// For a server that the login's owner runs. It may have a private authority, or no TLS.
+    pub fn to_own_server(self, authorities: Option<String>) -> Self {
+        Self {
+            authorities,
+            needs_tls: false,
+            ..self
+        }
+    }
+
+    pub fn server(&self) -> String {
+        web::server(&self.url)
+    }
+
     /// What the JSON answer has at `pointer`. An error names the server.
     pub async fn send(self, network: &Network, pointer: &str) -> Result<Value, Failure> {
         let answer = retry::persist(|| self.attempt(network)).await;
@@ -71,15 +89,17 @@ impl Call {
             (found.filter(|it| !it.is_null()))
                 .ok_or_else(|| Content.because(format!("its answer has no `{pointer}`")))
         });
-        let server = web::server(&self.url);
+        let server = self.server();
         found.map_err(|failure| failure.reworded(|it| format!("{server}: {it}")))
     }
 
     async fn attempt(&self, network: &Network) -> Result<Value, Failure> {
-        if self.url.scheme() != "https" && !web::is_loopback(&self.url) {
+        if self.needs_tls && self.url.scheme() != "https" && !web::is_loopback(&self.url) {
             return Err(Policy.because("a token is sent only over HTTPS"));
         }
-        let mut request = network.service(&self.url, None)?.post(self.url.clone());
+        let mut request = network
+            .service(&self.url, self.authorities.as_deref())?
+            .post(self.url.clone());
         for (name, value) in &self.headers {
             request = request.header(*name, value);
         }

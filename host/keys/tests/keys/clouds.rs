@@ -55,7 +55,12 @@ fn google_takes_each_kind_of_login() {
     refuses(
         &in_secret,
         &forbidden,
-        &[resource, &server.url, "not yours", "useToDecrypt"],
+        &[
+            resource,
+            &server.url["http://".len()..],
+            "not yours",
+            "useToDecrypt",
+        ],
     );
     let [login, decrypt, _] = &server.take()[..] else {
         panic!("one login is enough")

@@ -171,7 +171,7 @@ fn a_busy_server_is_asked_again_and_one_that_is_down_is_left_alone() {
         match count {
             2 => opened(),
             _ => (
-                "503 Down".into(),
+                "503 Down\r\nretry-after: 0".into(),
                 json!({"errors": ["Vault is sealed"]}).to_string(),
             ),
         }
@@ -188,5 +188,5 @@ fn a_busy_server_is_asked_again_and_one_that_is_down_is_left_alone() {
             &["Vault is sealed", "try again"],
         );
     }
-    assert_eq!(server.take().len(), 2 + 3);
+    assert_eq!(server.take().len(), 2 + 7);
 }

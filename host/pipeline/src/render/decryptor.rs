@@ -49,7 +49,12 @@ pub struct Secrets {
 }
 
 impl Decryptor {
-    pub(super) fn new(plugins: &Plugins, given: Keys, network: Network, is_for_an_app: bool) -> Self {
+    pub(super) fn new(
+        plugins: &Plugins,
+        given: Keys,
+        network: Network,
+        is_for_an_app: bool,
+    ) -> Self {
         // The operator uses no key of its own machine.
         let user = (!plugins.has_tenants()).then_some(Holder::this_user as fn() -> _);
         Self {
@@ -179,10 +184,13 @@ impl Decryptor {
             plugin.render(request, host, &mut Vec::new())
         });
         // The templater that reads the file may be deep in this thread's stack.
-        let apart = || std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-            (thread.spawn_scoped(scope, run)?.join()).map_err(|_| anyhow!("decrypting has failed"))
-        });
+        let apart = || {
+            std::thread::scope(|scope| {
+                let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+                (thread.spawn_scoped(scope, run)?.join())
+                    .map_err(|_| anyhow!("decrypting has failed"))
+            })
+        };
         // It may wait for a key service, whose connection needs the runtime's threads.
         let rendered = tokio::task::block_in_place(apart)?;
         let rendered = rendered.map_err(|error| self.advise(error.to_string(), error.hint()))?;

@@ -35,7 +35,9 @@ impl TemplaterHost for KeyHost {
 
     fn call(&self, name: &str, argument: &str, budget: Budget) -> Result<String, HostError> {
         match self.keyring.call(name, argument, budget.time) {
-            Some(answer) => serde_json::to_string(&answer).map_err(|it| HostError::failed(it.to_string())),
+            Some(answer) => {
+                serde_json::to_string(&answer).map_err(|it| HostError::failed(it.to_string()))
+            }
             None => self.host.call(name, argument, budget),
         }
     }

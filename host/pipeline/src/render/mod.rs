@@ -256,7 +256,12 @@ impl Renderer {
         let bundled = (steps.iter()).filter(|step| *step.entry.origin() == Origin::Bundled);
         let keys = self.keys.iter().chain(bundled.flat_map(|it| &it.secrets));
         let is_for_an_app = self.resource.is_some();
-        Decryptor::new(&self.plugins, keys.cloned().collect(), self.network.clone(), is_for_an_app)
+        Decryptor::new(
+            &self.plugins,
+            keys.cloned().collect(),
+            self.network.clone(),
+            is_for_an_app,
+        )
     }
 
     /// Gives the plugin the tree and the remembered values, and what its digest is granted.
