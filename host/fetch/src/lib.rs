@@ -13,6 +13,7 @@ mod git;
 mod memory_cache;
 mod network;
 pub mod oci;
+pub mod openpgp;
 mod pinned;
 mod policy;
 mod quoted_urls;

@@ -5,6 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest;
 use ring::signature::{self as ring_signature, RsaPublicKeyComponents, UnparsedPublicKey};
 
+use crate::openpgp::{Reader, padded};
+
 mod tag {
     pub const SIGNATURE: u8 = 2;
     pub const KEY: u8 = 6;
@@ -37,39 +39,7 @@ const P256: &[u8] = b"\x2a\x86\x48\xce\x3d\x03\x01\x07";
 const P384: &[u8] = b"\x2b\x81\x04\x00\x22";
 const ED25519: &[u8] = b"\x2b\x06\x01\x04\x01\xda\x47\x0f\x01";
 
-struct Reader<'a>(&'a [u8]);
-
 impl<'a> Reader<'a> {
-    fn bytes(&mut self, count: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..count)
-    }
-
-    fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
-    }
-
-    fn number(&mut self, width: usize) -> Option<usize> {
-        Some((self.bytes(width)?.iter()).fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
-    }
-
-    fn counted(&mut self, width: usize) -> Option<&'a [u8]> {
-        self.number(width).and_then(|count| self.bytes(count))
-    }
-
-    fn integer(&mut self) -> Option<&'a [u8]> {
-        self.number(2).and_then(|bits| self.bytes(bits.div_ceil(8)))
-    }
-
-    /// What follows a length of one, two or five bytes.
-    fn sized(&mut self) -> Option<&'a [u8]> {
-        let length = match self.number(1)? {
-            first @ ..192 => first,
-            255 => self.number(4)?,
-            first => ((first - 192) << 8) + self.number(1)? + 192,
-        };
-        self.bytes(length)
-    }
-
     fn packet(&mut self) -> Option<(u8, &'a [u8])> {
         match self.byte()? {
             new @ 0xc0.. => Some((new & 0x3f, self.sized()?)),
@@ -88,11 +58,6 @@ fn blocks(text: &str, kind: &str) -> Option<Vec<Vec<u8>>> {
     };
     let begin = format!("-----BEGIN PGP {kind}-----");
     text.split(&begin).skip(1).map(block).collect()
-}
-
-/// `number` with the zeros in front that its encoding drops.
-fn padded(number: &[u8], length: usize) -> Option<Vec<u8>> {
-    Some([&vec![0; length.checked_sub(number.len())?], number].concat())
 }
 
 struct Signature<'a> {

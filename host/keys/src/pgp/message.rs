@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use aes_kw::aes::{Aes128, Aes192, Aes256};
+use belay_fetch::openpgp::Reader;
 use cfb_mode::cipher::consts::{U15, U16};
 use cfb_mode::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit, KeyIvInit};
 use flate2::read::{DeflateDecoder, ZlibDecoder};
@@ -10,7 +11,7 @@ use ocb3::Ocb3;
 use ocb3::aead::{Aead, Payload};
 use sha1::{Digest, Sha1};
 
-use super::packets::{self, Fields, Packet};
+use super::packets::{self, Packet};
 use super::secret_key::{ECDH, RSA, SecretKey};
 use crate::Opened;
 
@@ -54,8 +55,8 @@ impl Message {
     /// `None` if it is not for `key`.
     pub fn open(&self, key: &SecretKey) -> Option<Opened> {
         self.session_keys.iter().find_map(|packet| {
-            let mut fields = Fields(&packet.body);
-            let id = &fields.take(10)?[1..9];
+            let mut fields = Reader(&packet.body);
+            let id = &fields.bytes(10)?[1..9];
             [key.id(), HIDDEN_RECIPIENT].contains(&id).then_some(())?;
             if let Some(problem) = key.why_unusable() {
                 return Some(Err(problem.into()));
@@ -134,7 +135,7 @@ fn content(plain: &[u8]) -> Option<Vec<u8>> {
             .ok()?;
         packets = packets::of_bytes(&inner)?;
     }
-    let mut fields = Fields(&packets.iter().find(|it| it.tag == LITERAL)?.body);
-    let (_format, _name, _date) = (fields.byte()?, fields.counted()?, fields.take(4)?);
+    let mut fields = Reader(&packets.iter().find(|it| it.tag == LITERAL)?.body);
+    let (_format, _name, _date) = (fields.byte()?, fields.counted(1)?, fields.bytes(4)?);
     Some(fields.0.into())
 }

@@ -1,70 +1,42 @@
 //! OpenPGP's armor and framing.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use belay_fetch::openpgp::Reader;
 
 pub struct Packet {
     pub tag: u8,
     pub body: Vec<u8>,
 }
 
-/// What is left to read.
-#[derive(Clone, Copy)]
-pub struct Fields<'a>(pub &'a [u8]);
-
-impl<'a> Fields<'a> {
-    pub fn take(&mut self, length: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..length)
+/// Unlike a key's, a message's packet may come in parts, or have no length.
+fn packet(fields: &mut Reader) -> Option<Packet> {
+    let header = fields.byte().filter(|it| it & 0x80 != 0)?;
+    if header & 0x40 == 0 {
+        let length = match header & 3 {
+            3 => fields.0.len(),
+            size => fields.number(1 << size)?,
+        };
+        let (tag, body) = (header >> 2 & 15, fields.bytes(length)?.into());
+        return Some(Packet { tag, body });
     }
-
-    pub fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
-    }
-
-    fn number(&mut self, bytes: usize) -> Option<usize> {
-        Some((self.take(bytes)?.iter()).fold(0, |sum, &it| sum << 8 | usize::from(it)))
-    }
-
-    /// A large integer, which follows its length in bits.
-    pub fn integer(&mut self) -> Option<&'a [u8]> {
-        let bits = self.number(2)?;
-        self.take(bits.div_ceil(8))
-    }
-
-    /// Bytes that follow their number.
-    pub fn counted(&mut self) -> Option<&'a [u8]> {
-        let length = self.number(1)?;
-        self.take(length)
-    }
-
-    fn packet(&mut self) -> Option<Packet> {
-        let header = self.byte().filter(|it| it & 0x80 != 0)?;
-        if header & 0x40 == 0 {
-            let length = match header & 3 {
-                3 => self.0.len(),
-                size => self.number(1 << size)?,
-            };
-            let (tag, body) = (header >> 2 & 15, self.take(length)?.into());
+    let (tag, mut body) = (header & 63, Vec::new());
+    loop {
+        let (length, is_last) = match fields.number(1)? {
+            length @ ..192 => (length, true),
+            high @ 192..224 => (((high - 192) << 8) + fields.number(1)? + 192, true),
+            255 => (fields.number(4)?, true),
+            power => (1 << (power & 31), false),
+        };
+        body.extend(fields.bytes(length)?);
+        if is_last {
             return Some(Packet { tag, body });
-        }
-        let (tag, mut body) = (header & 63, Vec::new());
-        loop {
-            let (length, is_last) = match self.number(1)? {
-                length @ ..192 => (length, true),
-                high @ 192..224 => (((high - 192) << 8) + self.number(1)? + 192, true),
-                255 => (self.number(4)?, true),
-                power => (1 << (power & 31), false),
-            };
-            body.extend(self.take(length)?);
-            if is_last {
-                return Some(Packet { tag, body });
-            }
         }
     }
 }
 
 pub fn of_bytes(bytes: &[u8]) -> Option<Vec<Packet>> {
-    let mut fields = Fields(bytes);
-    std::iter::from_fn(|| (!fields.0.is_empty()).then(|| fields.packet())).collect()
+    let mut fields = Reader(bytes);
+    std::iter::from_fn(|| (!fields.0.is_empty()).then(|| packet(&mut fields))).collect()
 }
 
 /// Binary, or any number of armored blocks.
@@ -80,9 +52,4 @@ pub fn of_file(bytes: &[u8]) -> Option<Vec<Packet>> {
         BASE64_STANDARD.decode_vec(body, &mut binary).ok()?;
     }
     of_bytes(if binary.is_empty() { bytes } else { &binary })
-}
-
-/// An integer is written without its leading zeros.
-pub fn widened(integer: &[u8], length: usize) -> Option<Vec<u8>> {
-    Some([&vec![0; length.checked_sub(integer.len())?], integer].concat())
 }

@@ -1,12 +1,13 @@
 //! A secret key of version 4, and the session keys that it opens.
 
 use aes_kw::{KeyInit, KwAes128, KwAes192, KwAes256};
+use belay_fetch::openpgp::{Reader, padded};
 use curve25519_dalek::MontgomeryPoint;
 use rsa::{BoxedUint, Pkcs1v15Encrypt, PrivateKey};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
-use super::packets::{Fields, Packet, widened};
+use super::packets::Packet;
 
 pub const RSA: [u8; 2] = [1, 2];
 pub const ECDH: u8 = 18;
@@ -22,7 +23,7 @@ pub struct SecretKey<'a> {
     fingerprint: [u8; 20],
     public: Public<'a>,
     /// `None` if it has a passphrase, or is on a card.
-    secret: Option<Fields<'a>>,
+    secret: Option<Reader<'a>>,
 }
 
 enum Public<'a> {
@@ -44,15 +45,15 @@ impl<'a> SecretKey<'a> {
 
     /// `None` for one that only signs.
     pub fn parse(packet: &'a Packet) -> Option<Self> {
-        let mut fields = Fields(&packet.body);
-        let public = match *fields.take(6).filter(|_| Self::is_in(packet))? {
+        let mut fields = Reader(&packet.body);
+        let public = match *fields.bytes(6).filter(|_| Self::is_in(packet))? {
             [4, .., algorithm] if RSA.contains(&algorithm) => Public::Rsa {
                 n: fields.integer()?,
                 e: fields.integer()?,
             },
             [4, .., ECDH] => {
                 let (curve, _point, derivation) =
-                    (fields.counted()?, fields.integer()?, fields.counted()?);
+                    (fields.counted(1)?, fields.integer()?, fields.counted(1)?);
                 Public::Ecdh { curve, derivation }
             }
             _ => return None,
@@ -84,7 +85,7 @@ impl<'a> SecretKey<'a> {
     }
 
     /// The number of a cipher, and then its key.
-    pub fn session_key(&self, mut sealed: Fields) -> Option<Vec<u8>> {
+    pub fn session_key(&self, mut sealed: Reader) -> Option<Vec<u8>> {
         let mut secret = self.secret?;
         let opened = match self.public {
             Public::Rsa { n, e } => {
@@ -95,7 +96,7 @@ impl<'a> SecretKey<'a> {
                     secret.integer()?,
                     secret.integer()?,
                 ];
-                let sealed = widened(sealed.integer()?, n.len())?;
+                let sealed = padded(sealed.integer()?, n.len())?;
                 numbers
                     .iter()
                     .all(|it| (1..=n.len()).contains(&it.len()))
@@ -106,7 +107,7 @@ impl<'a> SecretKey<'a> {
             }
             Public::Ecdh { curve, derivation } => {
                 let shared = agree(curve, secret.integer()?, sealed.integer()?)?;
-                self.unwrapped(curve, derivation, &shared, sealed.counted()?)?
+                self.unwrapped(curve, derivation, &shared, sealed.counted(1)?)?
             }
         };
         let (key, stated) = opened.split_last_chunk()?;
@@ -140,7 +141,7 @@ impl<'a> SecretKey<'a> {
             _ => return None,
         };
         let room = &mut vec![0; wrapped.len()];
-        let padded = match cipher {
+        let opened = match cipher {
             7 => KwAes128::new_from_slice(&key[..16])
                 .ok()?
                 .unwrap_key(wrapped, room),
@@ -152,15 +153,15 @@ impl<'a> SecretKey<'a> {
                 .unwrap_key(wrapped, room),
             _ => return None,
         };
-        let padded = padded.ok()?;
-        Some(padded[..padded.len().checked_sub((*padded.last()?).into())?].into())
+        let opened = opened.ok()?;
+        Some(opened[..opened.len().checked_sub((*opened.last()?).into())?].into())
     }
 }
 
 fn agree(curve: &[u8], scalar: &[u8], point: &[u8]) -> Option<Vec<u8>> {
     macro_rules! on {
         ($curve:ident, $bytes:literal) => {{
-            let ours = $curve::SecretKey::from_slice(&widened(scalar, $bytes)?).ok()?;
+            let ours = $curve::SecretKey::from_slice(&padded(scalar, $bytes)?).ok()?;
             let theirs = $curve::PublicKey::from_sec1_bytes(point).ok()?;
             let shared = $curve::ecdh::diffie_hellman(ours.to_nonzero_scalar(), theirs.as_affine());
             shared.raw_secret_bytes().to_vec()
@@ -168,7 +169,7 @@ fn agree(curve: &[u8], scalar: &[u8], point: &[u8]) -> Option<Vec<u8>> {
     }
     Some(match curve {
         CURVE_25519 => {
-            let mut ours: [u8; 32] = widened(scalar, 32)?.try_into().ok()?;
+            let mut ours: [u8; 32] = padded(scalar, 32)?.try_into().ok()?;
             ours.reverse();
             let theirs = MontgomeryPoint(point.strip_prefix(&[0x40])?.try_into().ok()?);
             theirs.mul_clamped(ours).0.into()
