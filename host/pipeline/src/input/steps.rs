@@ -79,7 +79,7 @@ impl Fetched {
             keys: keys.into(),
             network: match job.sources.user {
                 Some(_) => Default::default(),
-                None => job.sources.credentials()?.network,
+                None => job.sources.credentials()?.network.into(),
             },
             allow_duplicate_keys: spec.options.allow_duplicate_keys.unwrap_or_default(),
         })

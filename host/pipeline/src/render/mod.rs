@@ -151,7 +151,7 @@ pub struct Renderer {
     /// For SOPS files, beside those of the steps.
     pub(crate) keys: Arc<Keys>,
     /// For the servers that hold such keys.
-    pub(crate) network: belay_fetch::Network,
+    pub(crate) network: Arc<belay_fetch::Network>,
     pub(crate) allow_duplicate_keys: bool,
 }
 
@@ -259,7 +259,7 @@ impl Renderer {
         Decryptor::new(
             &self.plugins,
             keys.cloned().collect(),
-            self.network.clone(),
+            (*self.network).clone(),
             is_for_an_app,
         )
     }
