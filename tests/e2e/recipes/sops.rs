@@ -104,7 +104,10 @@ fn decrypts_what_sops_encrypts_and_refuses_what_was_changed() {
             "none of the keys is for age1",
         ),
         (PLAIN.into(), "no `sops` section"),
-        ("a: b\nsops: {pgp: [], version: 3.9.0}".into(), "names no key"),
+        (
+            "a: b\nsops: {pgp: [], version: 3.9.0}".into(),
+            "names no key",
+        ),
     ] {
         decrypt(&text)
             .fails()
