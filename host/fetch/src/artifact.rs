@@ -125,7 +125,13 @@ impl Artifact {
             range => choose_tag(range, &repository.tags().await.map_err(explain)?)?,
         };
         // A tag cannot hold the `+` of a version.
-        let digest = repository.digest_of(&version.replace('+', "_")).await;
+        let tag = version.replace('+', "_");
+        let mut digest = repository.digest_of(&tag).await;
+        // As in an index, `1.2.3` and `v1.2.3` are one version.
+        if versions::is_exact(&version) && digest.as_ref().is_err_and(oci::Error::is_not_found) {
+            let other = tag.strip_prefix('v').map_or(format!("v{tag}"), Into::into);
+            digest = repository.digest_of(&other).await.or(digest);
+        }
         Ok((version, digest.map_err(explain)?))
     }
 

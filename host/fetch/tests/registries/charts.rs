@@ -37,6 +37,18 @@ async fn a_registry_that_refuses_head_is_asked_with_get() {
     );
 }
 
+#[tokio::test]
+async fn a_version_is_found_with_or_without_its_v() {
+    let registry = StandIn::start(|request, _| match request.target.rsplit('/').next() {
+        Some("1.0.0" | "v2.0.0") => bare(404, ""),
+        _ => serve_chart(request),
+    });
+    for version in ["1.0.0", "v2.0.0"] {
+        let location = chart(&format!("oci://{}", registry.host), version);
+        sync(anonymous(), &location).await.unwrap();
+    }
+}
+
 fn repository(index: impl Into<Vec<u8>>) -> StandIn {
     let index = index.into();
     StandIn::start(move |request, _| match request.target.as_str() {
