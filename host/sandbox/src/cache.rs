@@ -153,10 +153,27 @@ impl Cache {
 
     /// Removes old entries, which every upgrade of Belay or a plugin leaves behind.
     pub fn sweep(&self) {
-        for item in fs::read_dir(&self.dir).into_iter().flatten().flatten() {
-            let written = item.metadata().and_then(|metadata| metadata.modified());
-            if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEEP_FOR)) {
-                let _ = fs::remove_file(item.path());
+        self.sweep_down_to(u64::MAX);
+    }
+
+    /// Also removes the oldest entries, until the rest take at most `room` bytes of the disk.
+    pub fn sweep_down_to(&self, room: u64) {
+        let items = fs::read_dir(&self.dir).into_iter().flatten().flatten();
+        let mut entries = Vec::from_iter(items.filter_map(|item| {
+            let metadata = item.metadata().ok()?;
+            let age = metadata.modified().ok()?.elapsed().unwrap_or_default();
+            Some((
+                age,
+                metadata.len().max(metadata.blocks() * 512),
+                item.file_name(),
+            ))
+        }));
+        entries.sort();
+        let mut taken = 0;
+        for (age, bytes, name) in entries {
+            taken += bytes;
+            if age > KEEP_FOR || taken > room {
+                let _ = fs::remove_file(self.dir.join(name));
             }
         }
     }
@@ -174,4 +191,25 @@ fn write(dir: &Path, key: &Key, content: &[u8], mode: u32) -> io::Result<()> {
     (file.as_file()).set_permissions(fs::Permissions::from_mode(mode))?;
     file.persist(dir.join(&key.0))?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn a_sweep_keeps_the_newest_entries_that_fit() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::open(root.path(), "sources").unwrap();
+        let keys = ["a", "b", "c"].map(|it| Key::new("archive", it));
+        for (key, hours) in keys.iter().zip([2, 3, 1]) {
+            cache.put(key, &[1; 400_000]);
+            let written = SystemTime::now() - Duration::from_hours(hours);
+            cache.file(key).unwrap().0.set_modified(written).unwrap();
+        }
+        cache.sweep_down_to(1_000_000);
+        assert_eq!(keys.map(|it| cache.get(&it).is_some()), [true, false, true]);
+    }
 }

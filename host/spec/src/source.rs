@@ -114,15 +114,25 @@ pub struct Git {
     pub ref_selection: Option<Selection>,
     /// The directory in it to take.
     pub sub_path: String,
-    /// A Secret with `username` and `password`, or `ssh-privatekey` and `ssh-knownhosts`.
+    /// A Secret with `username` and `password`, `bearerToken`, `githubAppID` and `githubAppPrivateKey`, or `ssh-privatekey` and `ssh-knownhosts`.
     pub secret_ref: Option<LocalRef>,
     /// Has no effect: templaters see no history.
     pub depth: Option<u32>,
-    /// Take Git LFS pointers as they are. Otherwise they cannot be read.
+    /// Take Git LFS pointers as they are, and download no LFS file.
     pub lfs_skip_smudge: bool,
     /// Has no effect: credentials always go with the first request.
     #[serde(rename = "forceHTTPBasicAuth")]
     pub force_http_basic_auth: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<GitVerification>,
+}
+
+/// Requires a signature on the commit or on its tag.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct GitVerification {
+    /// A Secret whose values are the trusted public keys, of PGP or SSH.
+    pub public_keys_secret_ref: LocalRef,
 }
 
 /// The files of an OCI image.

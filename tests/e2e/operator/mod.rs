@@ -3,6 +3,7 @@
 mod carvel;
 mod clusters;
 mod data;
+mod git;
 mod health;
 mod image;
 mod install;

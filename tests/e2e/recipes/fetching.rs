@@ -170,7 +170,9 @@ fn git_gives_the_commit_that_a_ref_or_a_selection_names() {
     ] {
         test.git("repo", args).run().succeeds();
     }
-    fetch("").fails().stderr_has("`vendor` is a git submodule");
+    fetch("")
+        .fails()
+        .stderr_has("`deploy/vendor` is a git submodule");
 }
 
 #[test]

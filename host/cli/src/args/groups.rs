@@ -43,6 +43,9 @@ pub struct Input {
     /// Allow the sources' server to be reached without TLS
     #[arg(long, hide_short_help = true)]
     pub plain_http: bool,
+    /// Public keys of PGP or SSH, of which one must have signed each git source's commit or tag
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub git_signers: Option<PathBuf>,
     /// A templater plugin; repeat it to chain several
     #[arg(short, long = "templater", value_name = "NAME")]
     pub templaters: Vec<String>,

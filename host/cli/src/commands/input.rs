@@ -83,7 +83,23 @@ impl Input {
             secret_inputs: self.secret_inputs.clone(),
             login: self.login(spec)?,
             allows_plain_http: self.plain_http,
+            git_signers: self.git_signers(spec)?,
         })
+    }
+
+    fn git_signers(&self, spec: &AppSpec) -> Result<Option<String>> {
+        let Some(path) = &self.git_signers else {
+            return Ok(None);
+        };
+        ensure!(
+            (spec.sources.iter()).any(|it| matches!(it.origin, Origin::Git(_)))
+                && !self.repo.iter().any(|it| mapping(it).is_some()),
+            "--git-signers checks what comes from a git server, so it needs such a source and no --repo URL=DIR"
+        );
+        let name = path.display().to_string();
+        let keys =
+            belay_budget::read_file(path).with_context(|| format!("cannot read `{name}`"))?;
+        Ok(Some(belay_manifest::decode(&name, &keys)?.into()))
     }
 
     /// It is for the one server that the sources are on.

@@ -49,9 +49,12 @@ pub async fn resolve(
     ctx: &Arc<ReconcileContext>,
     object: &Object,
     app: &App,
+    is_periodic: bool,
 ) -> Result<(Resolved, String)> {
     let spec = with_metadata(&app.spec, &ctx.latest());
-    let resolved = ctx.runtime.sources.resolve(&spec, ctx.clone()).await?;
+    let period = is_periodic.then_some(app.sync_period);
+    let sources = ctx.runtime.sources.polling(period.unwrap_or_default());
+    let resolved = sources.resolve(&spec, ctx.clone()).await?;
     let input = given(&resolved.fingerprint, object);
     Ok((resolved, input))
 }

@@ -124,7 +124,9 @@ impl Run<'_> {
         self.reason = "FetchFailed";
         let started = Instant::now();
         progress.edit(|report| report.fetch = StepReport::begun());
-        let resolving = input::resolve(ctx, &ctx.object, app);
+        // Whoever asks for a sync, or edits the App, may just have pushed.
+        let is_on_time = !(ctx.causes.change || ctx.causes.resync) && self.request.is_none();
+        let resolving = input::resolve(ctx, &ctx.object, app, is_on_time && self.memory.is_settled);
         let (resolved, input) = self.keeping_up(resolving).await?;
         let is_known = self.memory.input.as_ref() == Some(&input);
         if is_known && self.is_at_rest(&store.cluster).await {

@@ -31,9 +31,8 @@ fn has_other_sources(ctx: &ReconcileContext, latest: &Object) -> bool {
 pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: &Job) {
     let (mut judged, mut is_due) = (job.input.clone().ok(), ctx.tracked.has_changed());
     loop {
-        if !std::mem::take(&mut is_due) {
-            let _ = tokio::time::timeout(job.sync_period, ctx.tracked.changed()).await;
-        }
+        let is_periodic = !std::mem::take(&mut is_due)
+            && (tokio::time::timeout(job.sync_period, ctx.tracked.changed()).await).is_err();
         let latest = ctx.latest();
         if adapter.steering(&latest).paused {
             continue;
@@ -44,7 +43,7 @@ pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: 
                 let recipe = Recipe::read(latest.at(&["spec"]))?;
                 app.spec = recipe.into_spec(latest.at(&["metadata"]).clone())?;
             }
-            let (resolved, input) = input::resolve(ctx, &latest, &app).await?;
+            let (resolved, input) = input::resolve(ctx, &latest, &app, is_periodic).await?;
             let is_other = judged.as_ref() != Some(&input) && !is_same(job, resolved).await?;
             judged = Some(input);
             anyhow::Ok(is_other)

@@ -1,9 +1,10 @@
 //! Gets the files of an app's sources, several at once.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use belay_fetch::{Checkout, Fetcher, Files, Freshness, Location, Source, clean_path};
+use belay_fetch::{Checkout, Fetcher, Files, Freshness, GitOptions, Location, Source, clean_path};
 use belay_manifest::MAX_INPUT_BYTES;
 use belay_spec::{Inline, Origin};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -11,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Resolved;
 use super::check::in_field;
 use super::location::{location, remote};
-use super::references::parts;
+use super::references::{parts, signers};
 use super::resolve::{AT_ONCE, Job};
 
 pub struct Fetched {
@@ -108,7 +109,11 @@ impl Resolved {
             directory: directory.map_or(location.directory, Into::into),
             ..location
         };
-        let files = |fetcher: Fetcher| async move { Ok(fetcher.files(location, pin).await?) };
+        let options = &job.git_options(source)?;
+        let files = |fetcher: Fetcher| async move {
+            let fetcher = fetcher.with_git_options(options.clone());
+            Ok(fetcher.files(location, pin).await?)
+        };
         let files = job.with_credentials(index, location, files).await?;
         // Plain manifests are copied as text.
         belay_budget::keep(files.memory_bytes() * 2)?;
@@ -122,6 +127,30 @@ impl Resolved {
 }
 
 impl Job {
+    fn git_options(&self, source: &belay_spec::Source) -> Result<GitOptions> {
+        let signers = match signers(&source.origin) {
+            Some(secret) => {
+                let keys = self.content(&secret)?.data.values();
+                Some(Vec::from_iter(keys.map(|it| String::from_utf8_lossy(it))).join("\n"))
+            }
+            None => (self.sources.user.as_ref()).and_then(|it| it.git_signers.clone()),
+        };
+        let path = |source: &belay_spec::Source| clean_path(source.path.as_ref()?).ok();
+        let inside = |other| {
+            let (own, other) = (path(source)?, path(other)?);
+            Some(
+                Path::new(&other)
+                    .strip_prefix(own)
+                    .ok()?
+                    .to_str()?
+                    .to_owned(),
+            )
+        };
+        let replaced = self.spec.sources.iter().filter_map(inside);
+        let replaced = replaced.filter(|it| !it.is_empty()).collect();
+        Ok(GitOptions { signers, replaced })
+    }
+
     pub fn inline_files(&self, inline: &Inline) -> Result<Files> {
         let mut files = Files::default();
         for (path, text) in &inline.paths {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use belay_fetch::oci::{self, DockerConfig};
-use belay_fetch::{Credentials, Location, LocationKind, Login, image_reference};
+use belay_fetch::{Credentials, GitHubApp, Location, LocationKind, Login, image_reference};
 
 use super::Content;
 
@@ -13,6 +13,31 @@ impl Content {
     fn line(&self, key: &str) -> Option<String> {
         let text = String::from_utf8_lossy(self.data.get(key)?);
         Some(text.trim_end_matches(['\r', '\n']).into())
+    }
+
+    /// A bearer token or a GitHub App, under the keys that Flux reads.
+    fn token_login(&self, url: &str) -> Result<Option<Login>> {
+        let word = |key| Some(self.line(key)?.trim().to_owned()).filter(|it| !it.is_empty());
+        let app = |id| {
+            let installation = word("githubAppInstallationID")
+                .map(|it| it.parse())
+                .transpose();
+            anyhow::Ok(GitHubApp {
+                id,
+                installation: installation
+                    .context("its `githubAppInstallationID` is not a number")?,
+                private_key: word("githubAppPrivateKey")
+                    .context("it has no `githubAppPrivateKey`")?,
+                api: word("githubAppBaseURL"),
+            })
+        };
+        let login = Login {
+            url: url.into(),
+            authorization: word("bearerToken").map(|token| format!("Bearer {token}")),
+            github_app: word("githubAppID").map(app).transpose()?,
+            ..Login::default()
+        };
+        Ok((login.authorization.is_some() || login.github_app.is_some()).then_some(login))
     }
 
     /// Whether a pull Secret has no login yet, as a placeholder has until it is filled.
@@ -33,7 +58,9 @@ pub fn add_for(credentials: &mut Credentials, secret: &Content, location: &Locat
             let key = secret
                 .line("ssh-privatekey")
                 .context("it has no `ssh-privatekey`")?;
-            credentials.ssh.keys.insert(0, key.replace('\r', "") + "\n");
+            // YAML may have left it indented.
+            let lines = key.lines().flat_map(|line| [line.trim(), "\n"]);
+            credentials.ssh.keys.insert(0, lines.collect());
             let hosts = secret.line("ssh-knownhosts").unwrap_or_default();
             credentials.ssh.known_hosts += &format!("\n{hosts}");
             ensure!(
@@ -41,6 +68,9 @@ pub fn add_for(credentials: &mut Credentials, secret: &Content, location: &Locat
                 "it has no `ssh-knownhosts`, so any server could pass for this one; \
                  add the server's key, which `ssh-keyscan` prints"
             );
+        }
+        LocationKind::Git { .. } if let Some(login) = secret.token_login(url)? => {
+            credentials.prefer(login)
         }
         LocationKind::Image { .. } => add_for_registry(credentials, secret, Some(url))?,
         LocationKind::Chart { ref name, .. } if !is_web => {

@@ -8,6 +8,7 @@
 //! [`Resolved::fingerprint`] is the last one's can stop there.
 
 mod check;
+mod disk_cache;
 mod download;
 mod images;
 mod location;

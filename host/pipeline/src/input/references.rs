@@ -6,7 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use belay_manifest::{Object, digest};
-use belay_spec::{AppSpec, InlineSource, Values};
+use belay_spec::{AppSpec, InlineSource, Origin, Values};
 use futures::future::BoxFuture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -107,6 +107,15 @@ pub fn parts(source: &InlineSource) -> (Reference, &str) {
     }
 }
 
+/// The Secret with the keys that may sign a git source.
+pub fn signers(origin: &Origin) -> Option<Reference> {
+    let Origin::Git(git) = origin else {
+        return None;
+    };
+    let secret = &git.verification.as_ref()?.public_keys_secret_ref;
+    Some(Reference::secret(&secret.name))
+}
+
 pub fn of_values(values: &Values) -> Option<Reference> {
     match values {
         Values::SecretRef(it) => Some(Reference::secret(&it.name)),
@@ -128,7 +137,7 @@ pub fn named(spec: &AppSpec) -> BTreeSet<Reference> {
     all
 }
 
-/// Those whose content can reach the manifests, as credentials cannot.
+/// Those whose content can reach the manifests or decide on them, as credentials cannot.
 pub fn inputs(spec: &AppSpec) -> BTreeSet<Reference> {
     let inlines = (spec.sources.iter().filter_map(|it| it.origin.inline()))
         .chain(spec.steps.iter().flat_map(|it| &it.inline));
@@ -136,6 +145,7 @@ pub fn inputs(spec: &AppSpec) -> BTreeSet<Reference> {
     let keys = spec.steps.iter().flat_map(|it| &it.secret_inputs);
     files
         .chain(all_values(spec).filter_map(of_values))
+        .chain(spec.sources.iter().filter_map(|it| signers(&it.origin)))
         .chain(keys.map(|it| Reference::secret(&it.name)))
         .collect()
 }

@@ -1,13 +1,13 @@
 //! What all apps of one process share: the network, the plugins, and what was downloaded.
 
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use belay_engine::Events;
-use belay_fetch::{Cache, Credentials, Fetcher, Login, MemoryCache, Network};
-use belay_sandbox::{Key, default_cache_dir};
+use belay_fetch::{Cache, Credentials, Fetcher, Listings, Login, MemoryCache, Network};
 use belay_spec::AppSpec;
 
+use super::disk_cache::DiskCache;
 use super::images::FollowedTags;
 use super::{AllowedPlugin, NoReferences};
 use crate::render::Grant;
@@ -47,6 +47,8 @@ pub struct User {
     /// It comes before those of the machine.
     pub login: Option<Login>,
     pub allows_plain_http: bool,
+    /// Public keys, of which one must have signed each git source that names no keys itself.
+    pub git_signers: Option<String>,
 }
 
 /// Cheap to clone.
@@ -59,6 +61,9 @@ pub struct Sources {
     network: Arc<Network>,
     pub(super) followed: Arc<FollowedTags>,
     cache: Arc<dyn Cache>,
+    listings: Option<Listings>,
+    /// How old a listing may be.
+    patience: Duration,
 }
 
 impl Sources {
@@ -78,19 +83,30 @@ impl Sources {
             network: settings.network.into(),
             followed: Arc::default(),
             cache,
+            listings: Some(Listings::default()),
+            patience: Duration::ZERO,
         })
     }
 
     /// For an app that its user runs, whose own logins serve where it names no Secret.
     pub fn for_user(plugins: Plugins, user: User) -> Self {
-        let open = || belay_sandbox::Cache::open(&default_cache_dir()?, "sources");
         Self {
             plugins,
             user: Some(user.into()),
             timeout: Duration::from_secs(600),
             network: Arc::default(),
             followed: Arc::default(),
-            cache: Arc::new(DiskCache(LazyLock::new(open))),
+            cache: Arc::new(DiskCache::default()),
+            listings: None,
+            patience: Duration::ZERO,
+        }
+    }
+
+    /// For a sync that comes every `period`, to which another App's look at a repository within that time will do.
+    pub fn polling(&self, period: Duration) -> Self {
+        Self {
+            patience: period,
+            ..self.clone()
         }
     }
 
@@ -142,21 +158,13 @@ impl Sources {
     }
 
     pub(super) fn fetcher(&self, credentials: Credentials) -> Fetcher {
-        Fetcher::new(move || Ok(credentials), Some(self.cache.clone()))
-    }
-}
-
-struct DiskCache(LazyLock<Option<belay_sandbox::Cache>>);
-
-impl Cache for DiskCache {
-    fn get(&self, identity: &str) -> Option<Vec<u8>> {
-        self.0.as_ref()?.get(&Key::new("archive", identity))
-    }
-
-    fn put(&self, identity: &str, bytes: &[u8]) {
-        if let Some(cache) = &*self.0 {
-            cache.sweep();
-            cache.put(&Key::new("archive", identity), bytes);
+        let fetcher = Fetcher::new(move || Ok(credentials), Some(self.cache.clone()));
+        let now = Instant::now();
+        match self.listings.clone() {
+            Some(listings) => {
+                fetcher.sharing(listings, now.checked_sub(self.patience).unwrap_or(now))
+            }
+            None => fetcher,
         }
     }
 }

@@ -1,0 +1,41 @@
+//! Keeps what a user has downloaded for later runs, within a bound.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use belay_sandbox::{Cache, Key, default_cache_dir};
+
+const MAX_BYTES: u64 = 512 << 20;
+/// A sweep looks at every entry, and a git commit can add thousands.
+const BYTES_BETWEEN_SWEEPS: u64 = MAX_BYTES / 8;
+const BLOCK_BYTES: u64 = 4096;
+
+pub struct DiskCache {
+    cache: LazyLock<Option<Cache>>,
+    written: AtomicU64,
+}
+
+impl Default for DiskCache {
+    fn default() -> Self {
+        Self {
+            cache: LazyLock::new(|| Cache::open(&default_cache_dir()?, "sources")),
+            written: AtomicU64::default(),
+        }
+    }
+}
+
+impl belay_fetch::Cache for DiskCache {
+    fn get(&self, identity: &str) -> Option<Vec<u8>> {
+        self.cache.as_ref()?.get(&Key::new("archive", identity))
+    }
+
+    fn put(&self, identity: &str, bytes: &[u8]) {
+        let Some(cache) = &*self.cache else { return };
+        cache.put(&Key::new("archive", identity), bytes);
+        let size = bytes.len() as u64 + BLOCK_BYTES;
+        let before = self.written.fetch_add(size, Ordering::Relaxed);
+        if before == 0 || before % BYTES_BETWEEN_SWEEPS + size >= BYTES_BETWEEN_SWEEPS {
+            cache.sweep_down_to(MAX_BYTES - BYTES_BETWEEN_SWEEPS);
+        }
+    }
+}
