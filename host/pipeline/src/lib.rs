@@ -48,6 +48,7 @@ pub fn hint(error: &anyhow::Error) -> Option<&'static str> {
     error.chain().find_map(|cause| {
         None.or_else(|| cause.downcast_ref::<belay_engine::Error>()?.hint())
             .or_else(|| cause.downcast_ref::<belay_cluster::Error>()?.hint())
+            .or_else(|| cause.downcast_ref::<belay_fetch::Error>()?.hint())
             .or_else(|| cause.downcast_ref::<belay_fetch::oci::Error>()?.hint())
             .or_else(|| cause.downcast_ref::<belay_sandbox::PluginError>()?.hint())
             .or_else(|| match cause.downcast_ref()? {

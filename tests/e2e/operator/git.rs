@@ -94,7 +94,7 @@ fn over_ssh_only_signed_commits_are_deployed() {
         &t,
         "shop",
         "FetchFailed",
-        &format!("{unsigned} is not signed"),
+        &format!("{unsigned} is not signed; sign it"),
     );
     assert_eq!(t.get("configmap/shop")["data"]["value"], "first");
     sign();
@@ -169,7 +169,7 @@ fn over_https_apps_share_their_polls_and_get_submodules() {
     t.commit("repo");
     t.write(
         "trust.yaml",
-        json!({"caCerts": read(&t, "ca.pem")}).to_string(),
+        json!({"caCerts": read(&t, "ca.pem"), "minimumSyncPeriod": "1s"}).to_string(),
     );
     let operator = t.operator(&["--config=trust.yaml"]);
     let github = [

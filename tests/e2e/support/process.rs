@@ -26,7 +26,7 @@ pub struct Call {
 }
 
 /// `PATH`, with the programs that `./dev` installs first.
-pub(super) fn search_path() -> OsString {
+pub fn search_path() -> OsString {
     let mut path = repository(".dev/env/bin").into_os_string();
     path.push(":");
     path.push(repository(".dev/registry/usr/bin"));

@@ -93,7 +93,10 @@ impl Input {
         };
         ensure!(
             (spec.sources.iter()).any(|it| matches!(it.origin, Origin::Git(_)))
-                && !self.repo.iter().any(|it| mapping(it).is_some()),
+                && !self
+                    .repo
+                    .iter()
+                    .any(|it| Mapping::parse(it, self.chart.is_some()).is_some()),
             "--git-signers checks what comes from a git server, so it needs such a source and no --repo URL=DIR"
         );
         let name = path.display().to_string();

@@ -129,7 +129,10 @@ impl Run<'_> {
         }
         let rejection = error.downcast_ref::<Rejection>();
         let reason = rejection.map_or(self.reason, |it| it.reason);
-        let message = self.progress.presentable(&format!("{error:#}"));
+        // The other hints speak of flags.
+        let hint = belay_pipeline::hint(error).filter(|_| reason == "FetchFailed");
+        let hint = hint.map(|it| format!("; {it}")).unwrap_or_default();
+        let message = self.progress.presentable(&format!("{error:#}{hint}"));
         let who = &self.ctx.runtime.who;
         self.progress.edit(|report| {
             if let Some(source) = report.source.as_ref().filter(|_| !self.has_run) {

@@ -233,7 +233,9 @@ fn translated(remote: Remote) -> Result<belay_fetch::Remote, HostError> {
 }
 
 fn failure(error: anyhow::Error) -> HostError {
-    HostError::failed(format!("{error:#}"))
+    let hint = error.downcast_ref().and_then(belay_fetch::Error::hint);
+    let hint = hint.map(|it| format!("; {it}")).unwrap_or_default();
+    HostError::failed(format!("{error:#}{hint}"))
 }
 
 pub fn entry_kind(kind: Kind) -> EntryKind {

@@ -32,7 +32,7 @@ pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey
     }
     if keys.is_empty() {
         return Err(Policy.because(format!(
-            "`{name}` is not in known_hosts; add its key, which `ssh-keyscan -p {port} {host}` prints"
+            "the server is not in known_hosts; add its key, which `ssh-keyscan -p {port} {host}` prints"
         )).advising("compare the key's fingerprint with the one that the server's owner publishes"));
     }
     keys.retain(|key| revoked.iter().all(|it| it.key_data() != key.key_data()));
