@@ -12,7 +12,7 @@ use super::config_file::{self, Sections};
 use super::download::{Download, Extent};
 use super::lfs::{self, Pointer};
 use super::objects::Object;
-use super::{Client, signature};
+use super::{Client, Opened, signature};
 use crate::ErrorKind::NotFound;
 use crate::files::{Files, Unpacking, Unreadable, clean_path, join};
 use crate::pinned::off_thread;
@@ -73,6 +73,7 @@ impl Checkout {
         &self,
         client: &Client<'_>,
         address: Address,
+        opened: Option<Opened>,
     ) -> Result<Files, Failure> {
         let mut walk = Walk {
             client,
@@ -88,15 +89,24 @@ impl Checkout {
             directory: clean_path(&self.directory)?,
             place: String::new(),
         };
-        walk.add(&part, self.options.signers.as_deref()).await?;
+        walk.add(&part, opened, self.options.signers.as_deref())
+            .await?;
         let files = walk.files;
         off_thread(|| files.finish()).await
     }
 }
 
 impl Walk<'_> {
-    async fn add(&mut self, part: &Part, signers: Option<&str>) -> Result<(), Failure> {
-        let (repository, shelf) = self.client.open(&part.address, &part.credentials).await?;
+    async fn add(
+        &mut self,
+        part: &Part,
+        opened: Option<Opened>,
+        signers: Option<&str>,
+    ) -> Result<(), Failure> {
+        let (repository, shelf) = match opened {
+            Some(Opened(repository)) => self.client.with_shelf(repository),
+            None => self.client.open(&part.address, &part.credentials).await?,
+        };
         let mut download = Download::of(repository, shelf, &part.commit, &part.directory).await?;
         // The first time, one pack brings it all. Later, only what has changed is asked for.
         let extent = download.previous().map_or(Extent::Whole, |_| Extent::Alone);
@@ -298,7 +308,7 @@ impl Walk<'_> {
                 directory,
                 place: place.clone(),
             };
-            Box::pin(self.add(&part, None)).await
+            Box::pin(self.add(&part, None, None)).await
         };
         let Err(failure) = added.await else {
             return Ok(());

@@ -44,6 +44,9 @@ pub struct Client<'a> {
     pub listings: Option<&'a (Listings, Instant)>,
 }
 
+/// A repository whose server has been greeted.
+pub struct Opened(Repository);
+
 /// What a branch, a tag or a commit stands for.
 pub struct Revision {
     /// Empty for a commit.
@@ -56,27 +59,35 @@ pub struct Revision {
 impl Client<'_> {
     /// All of a commit. `reference` is a branch, a tag or a commit; by default, the default branch.
     pub async fn fetch(&self, url: &str, reference: Option<&str>) -> Result<Files, Failure> {
-        let revision = self.resolve(url, reference.unwrap_or_default(), None);
+        let mut opened = None;
+        let revision = self.resolve(url, reference.unwrap_or_default(), None, &mut opened);
         let checkout = Checkout {
             commit: revision.await?.id,
             is_lenient: true,
             ..Checkout::default()
         };
-        self.files(url, &checkout).await
+        self.files(url, &checkout, opened).await
     }
 
-    pub async fn files(&self, url: &str, checkout: &Checkout) -> Result<Files, Failure> {
+    pub async fn files(
+        &self,
+        url: &str,
+        checkout: &Checkout,
+        opened: Option<Opened>,
+    ) -> Result<Files, Failure> {
         let real = self.rewritten(url).await;
-        let files = async { Box::pin(checkout.files(self, Address::parse(&real)?)).await };
+        let files = async { Box::pin(checkout.files(self, Address::parse(&real)?, opened)).await };
         files.await.map_err(naming(url, &real))
     }
 
-    /// With `tags`, the highest tag that fits. A whole commit ID takes no request.
+    /// With `tags`, the highest tag that fits. A whole commit ID takes no request. Any other ref
+    /// leaves the repository `opened`.
     pub async fn resolve(
         &self,
         url: &str,
         reference: &str,
         tags: Option<&Semver>,
+        opened: &mut Option<Opened>,
     ) -> Result<Revision, Failure> {
         let reference = reference.trim();
         let as_commit = || Revision {
@@ -101,6 +112,7 @@ impl Client<'_> {
                 self.open(&Address::parse(&real)?, self.credentials).await?;
             let refs = self.refs(&mut repository, &shelf, names, reference).await;
             repository.leave().await;
+            *opened = Some(Opened(repository));
             refs
         };
         let refs = Box::pin(refs).await.map_err(naming(url, &real))?;
@@ -151,8 +163,12 @@ impl Client<'_> {
         credentials: &Credentials,
     ) -> Result<(Repository, Shelf), Failure> {
         let repository = Box::pin(Repository::new(address, credentials)).await?;
+        Ok(self.with_shelf(repository))
+    }
+
+    fn with_shelf(&self, repository: Repository) -> (Repository, Shelf) {
         let (cache, origin) = (self.cache.clone(), repository.origin());
-        Ok((repository, Shelf { cache, origin }))
+        (repository, Shelf { cache, origin })
     }
 
     async fn rewritten(&self, url: &str) -> String {

@@ -11,7 +11,7 @@ impl Fetcher {
         reference: &str,
         tags: Option<&Semver>,
     ) -> Result<Pin, Failure> {
-        let revision = self.git()?.resolve(url, reference, tags).await?;
+        let revision = self.git()?.resolve(url, reference, tags, &mut None).await?;
         Ok(Pin {
             name: revision.name,
             digest: format!("sha1:{}", revision.commit),
@@ -38,6 +38,6 @@ impl Fetcher {
             options: self.git_options.clone(),
             is_lenient: false,
         };
-        self.git()?.files(url, &checkout).await
+        self.git()?.files(url, &checkout, None).await
     }
 }
