@@ -5,6 +5,9 @@ die() { echo "error: $*" >&2; exit 1; }
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2; exit 1; }
 admin() { kubectl --kubeconfig kubeconfig --cache-dir kubectl-cache --request-timeout 10s "$@"; }
 
+# before MINOR: succeeds if the Kubernetes on PATH is older than 1.MINOR.
+before() { (($(kube-apiserver --version | cut -d. -f2) < $1)); }
+
 # A port that is free now. It is below the ephemeral range, so no outgoing connection takes it
 # while its server starts or restarts.
 free_port() {
