@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use belay_manifest::{Document, Object, items};
 use futures::{StreamExt, stream};
@@ -13,13 +13,13 @@ use tokio::sync::Mutex;
 
 use crate::client::Request;
 use crate::scope::path;
+use crate::version::KnownVersion;
 use crate::{Cluster, Error};
 
 /// The aggregated form describes every group in one answer, and marks the broken ones without asking them.
 const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                       application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 const GROUP_TIMEOUT: Duration = Duration::from_secs(3);
-const VERSION_LASTS: Duration = Duration::from_secs(60);
 
 /// With the ETags of the core group and of the others.
 type Tagged = ([HeaderValue; 2], Discovery);
@@ -28,7 +28,7 @@ type Tagged = ([HeaderValue; 2], Discovery);
 #[derive(Default)]
 pub(crate) struct Known {
     discovery: Mutex<Option<Arc<Tagged>>>,
-    version: Mutex<Option<(String, Instant)>>,
+    pub version: KnownVersion,
 }
 
 /// One version of one kind.
@@ -281,6 +281,7 @@ impl Cluster {
                 ((None, None), Some(known)) => return Ok(known.1.clone()),
                 ((Some((core, first)), Some((groups, second))), _) => {
                     let discovery = self.read_groups(&core, &groups).await;
+                    self.known().version.learn_from(&discovery);
                     let etags = first.zip(second).filter(|_| groups["groups"].is_null());
                     *self.known().discovery.lock().await =
                         etags.map(|etags| Arc::new((etags.into(), discovery.clone())));
@@ -331,21 +332,6 @@ impl Cluster {
             }
         }
         discovery
-    }
-
-    /// As in `v1.34.3`.
-    pub async fn version(&self) -> Result<String, Error> {
-        if let Some((version, read)) = &*self.known().version.lock().await
-            && read.elapsed() < VERSION_LASTS
-        {
-            return Ok(version.clone());
-        }
-        let info: Value = self
-            .json(Request::get("/version".into(), "read its version".into()))
-            .await?;
-        let version = text(&info["gitVersion"]);
-        *self.known().version.lock().await = Some((version.clone(), Instant::now()));
-        Ok(version)
     }
 
     /// The schemas of a group's kinds. Anyone may read these, unlike CRDs.

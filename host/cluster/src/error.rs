@@ -4,6 +4,8 @@ use belay_manifest::Redactor;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde_json::Value;
 
+use crate::version::OLDEST_MINOR;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot use the kubeconfig: {0}")]
@@ -36,6 +38,10 @@ pub enum Error {
         action: String,
         refusal: belay_budget::Refusal,
     },
+    #[error(
+        "Belay needs Kubernetes 1.{OLDEST_MINOR} or later, and the cluster at {server} runs `{version}`"
+    )]
+    TooOld { server: String, version: String },
     #[error("app `{app}` is locked by {holder}")]
     Locked { app: String, holder: String },
     #[error("lost the app's lock: {0}")]
@@ -186,6 +192,7 @@ impl Error {
             Self::Kubeconfig(_) | Self::Unreachable { .. } => {
                 Some("choose a cluster with --kubeconfig and --context, or $KUBECONFIG")
             }
+            Self::TooOld { .. } => Some("upgrade the cluster, or choose another with --context"),
             Self::Locked { .. } => {
                 Some("wait longer with --lock-timeout, or stop the holder with --take-lock")
             }

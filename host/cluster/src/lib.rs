@@ -19,6 +19,7 @@ mod scope;
 mod tls;
 mod transport;
 mod untrusted;
+mod version;
 
 pub use api::{Listing, LogRequest, Mode, Preconditions, Since};
 pub use client::Cluster;
@@ -29,6 +30,7 @@ pub use feed::{Change, Feed};
 pub use follower::{Detail, Follower, News};
 pub use kubeconfig::Access;
 pub use scope::Scope;
+pub use version::minor_version;
 
 /// The one field manager of every write.
 pub const MANAGER: &str = "belay";

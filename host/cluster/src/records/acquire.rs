@@ -83,6 +83,7 @@ impl Store {
         options: &LockOptions,
         on_wait: &(dyn Fn(&str) + Sync),
     ) -> Result<Lock, Error> {
+        self.cluster.check_version().await?;
         let claim = Claim {
             token: nonce(),
             who: options.who.clone(),

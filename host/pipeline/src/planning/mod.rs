@@ -80,6 +80,7 @@ impl Deployer {
     ) -> Result<Planned> {
         let (engine, baseline) = tokio::join!(self.engine(), Baseline::read(&self.store, head));
         let (engine, mut baseline) = (engine?, baseline?);
+        self.store.cluster.check_version().await?;
         let deletes = matches!(wanted, Wanted::Deleted);
         if let Some(refusal) = baseline
             .vault_refusal
