@@ -21,6 +21,8 @@ dependencies:
   - git-lfs
   - gitea
   - gnupg
+  # For gnupg. An old one would replace the library that Python and mypy need.
+  - sqlite>=3.52
   - openssh
   - ca-certificates
   - openssl>=3.4
