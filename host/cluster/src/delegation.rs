@@ -42,13 +42,24 @@ impl Cluster {
         name: &str,
         life: Duration,
     ) -> Result<(String, Duration), Error> {
+        self.token_for(&[], namespace, name, life).await
+    }
+
+    /// As [`Self::token_of`], but for `audiences` in place of the API server.
+    pub async fn token_for(
+        &self,
+        audiences: &[&str],
+        namespace: &str,
+        name: &str,
+        life: Duration,
+    ) -> Result<(String, Duration), Error> {
         let scope = Scope::new(
             Resource::core("ServiceAccount", "serviceaccounts"),
             namespace,
         );
         let url = scope.object_url(&[name, "token"], &[]);
         let action = format!("act as the ServiceAccount `{name}` of namespace {namespace}");
-        let body = json!({"spec": {"expirationSeconds": life.as_secs()}});
+        let body = json!({"spec": {"audiences": audiences, "expirationSeconds": life.as_secs()}});
         let request = write(Method::POST, url, JSON, &body, action, Mode::Write);
         let answer: Object = self.json(request).await?;
         // Both are by the server's clock.

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use belay_fetch::oci::TrustedRoot;
 use belay_manifest::{Reader, decode};
 use belay_pipeline::input::{AddressPolicy, AllowedPlugin, Proxies, Settings};
 use belay_spec::{Options, Span};
@@ -31,6 +32,10 @@ pub struct Config {
     no_proxy: Option<String>,
     #[serde(rename = "dangerousSkipTLSVerify")]
     dangerous_skip_tls_verify: Vec<String>,
+    #[serde(rename = "plainHTTPRegistries")]
+    plain_http_registries: Vec<String>,
+    pub(crate) clouds: belay_fetch::cloud::Settings,
+    trusted_root: Option<TrustedRoot>,
     pub(crate) packaging: packaging::Settings,
     pub(crate) giantswarm: catalog::Settings,
     /// The file as it was read, to be installed.
@@ -88,6 +93,7 @@ impl Config {
             config.deploy.allow_data_loss != Some(true),
             "deploy.allowDataLoss: only an App can say that, for itself"
         );
+        config.clouds.check()?;
         config.packaging.check()?;
         config.giantswarm.check()?;
         Ok(Self { source, ..config })
@@ -116,6 +122,7 @@ impl Config {
         network
             .unverified_hosts
             .clone_from(&self.dangerous_skip_tls_verify);
+        (network.plain_http_registries).clone_from(&self.plain_http_registries);
         let proxies = [&self.http_proxy, &self.https_proxy, &self.no_proxy];
         if proxies.iter().any(|it| it.is_some()) {
             let [http, https, except] = proxies.map(|it| it.clone().unwrap_or_default());
@@ -128,6 +135,8 @@ impl Config {
         Settings {
             timeout: self.fetch_timeout.map_or(usual.timeout, |it| it.0),
             allowed_plugins: self.plugins.clone(),
+            clouds: self.clouds.clone(),
+            trusted_root: self.trusted_root.clone(),
             ..usual
         }
     }
@@ -170,6 +179,16 @@ mod tests {
                 "a budget without a unit",
                 "memoryBudget: '2'",
                 "such as 4Gi",
+            ),
+            (
+                "no root",
+                "trustedRoot: '{}'",
+                "not a Sigstore trusted root",
+            ),
+            (
+                "no provider",
+                "clouds: {google: {}}",
+                "clouds.google.provider",
             ),
             ("no workers", "concurrency: 0", "1 or more"),
             (

@@ -50,6 +50,9 @@ impl OperatorScope {
         if self.giantswarm {
             families.push(catalog::family(&self.config.giantswarm));
         }
+        if self.config.clouds != Default::default() {
+            families[0].rules.push(rule("", "serviceaccounts", "get"));
+        }
         families
     }
 

@@ -19,6 +19,21 @@ pub struct Source {
     pub path: Option<String>,
     #[serde(default)]
     pub step: usize,
+    /// If there are any, one of them must have signed it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cosign: Vec<Cosigner>,
+}
+
+/// Whose cosign signature will do: a `publicKey`, or else an `issuer` with a `subject`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Cosigner {
+    /// In PEM, as cosign.pub has it.
+    pub public_key: String,
+    /// The URL of the OIDC provider that vouched for a keyless signer.
+    pub issuer: String,
+    /// The keyless signer's e-mail address or URL, in which `*` stands for anything.
+    pub subject: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -186,7 +201,12 @@ pub struct Artifact {
 impl From<Origin> for Source {
     fn from(origin: Origin) -> Self {
         let (path, step) = (None, 0);
-        Self { origin, path, step }
+        Self {
+            origin,
+            path,
+            step,
+            cosign: Vec::new(),
+        }
     }
 }
 

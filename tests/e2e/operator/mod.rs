@@ -1,6 +1,7 @@
 //! The operator, as a process and as a pod, with only the rights that it installs for itself.
 
 mod carvel;
+mod clouds;
 mod clusters;
 mod data;
 mod git;

@@ -163,3 +163,70 @@ fn an_rsa_key_works_and_an_unusable_key_is_named() {
     );
     with("saved.pub").run().succeeds();
 }
+
+#[test]
+fn a_source_is_used_only_with_the_signature_that_a_flag_or_its_app_requires() {
+    let test = Test::offline();
+    let registry = test.registry();
+    ["author", "other"]
+        .into_iter()
+        .for_each(|name| key_pair(&test, name));
+    test.write(
+        "a.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+    );
+    let push = [
+        "push",
+        "--format=json",
+        "--plain-http",
+        &registry.reference("shop:1.0.0"),
+        "a.yaml",
+    ];
+    let pushed = test.call("oras").args(push).run().succeeds().json();
+    sign(
+        &test,
+        "author",
+        pushed["reference"].as_str().unwrap(),
+        BUNDLE,
+    );
+
+    let source = format!("oci://{}", registry.reference("shop"));
+    let by_flag = |source: &str, flags: &str| {
+        test.belay(&["render", "-f", source])
+            .args(flags.split(' '))
+            .run()
+    };
+    by_flag(&source, "--cosign-key=author.pub").succeeds();
+    test.write(
+        "root.json",
+        r#"{"certificateAuthorities": [{}], "tlogs": [{}]}"#,
+    );
+    let keyless =
+        "--cosign-issuer=https://a.test --cosign-subject=me@a.test --trusted-root=root.json";
+    by_flag(&source, keyless)
+        .fails()
+        .stderr_has("with a key, and no certificate");
+    by_flag(&source, "--cosign-key=other.pub")
+        .fails()
+        .stderr_has("not with this key")
+        .stderr_has("hint: ");
+    by_flag("a.yaml", "--cosign-key=author.pub")
+        .fails()
+        .stderr_has("no source is in a registry");
+
+    let by_app = |name: &str| {
+        let key = std::fs::read_to_string(test.path(&format!("{name}.pub"))).unwrap();
+        let fetch = serde_json::json!({"image": {"url": registry.reference("shop:1.0.0")}, "cosign": [{"publicKey": key}]});
+        let app = format!(
+            "{{apiVersion: belay.dev/v1alpha1, kind: App, metadata: {{name: shop}}, \
+             spec: {{serviceAccountName: deployer, fetch: [{fetch}]}}}}"
+        );
+        test.write("app.yaml", app);
+        test.belay(&["render", "--app-file=app.yaml"]).run()
+    };
+    by_app("author").succeeds();
+    by_app("other")
+        .fails()
+        .stderr_has("spec.fetch[0]")
+        .stderr_has("not with this key");
+}

@@ -18,6 +18,24 @@ pub struct AppName {
 }
 
 #[derive(Args, Clone, Default)]
+pub struct Keyless {
+    /// Require a keyless cosign signature that this OIDC provider vouched for
+    #[arg(long, value_name = "URL", requires_all = ["cosign_subject", "trusted_root"], hide_short_help = true)]
+    pub cosign_issuer: Option<String>,
+    /// The keyless signer's e-mail address or URL; * stands for anything
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "cosign_issuer",
+        hide_short_help = true
+    )]
+    pub cosign_subject: Option<String>,
+    /// Sigstore's trusted_root.json, for keyless signatures
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub trusted_root: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Default)]
 pub struct Input {
     /// A file, a directory, an archive, a URL, oci://REFERENCE, REPOSITORY.git//DIR?ref=REF, or - for standard input; repeatable
     #[arg(short, long = "file", value_name = "FILE")]
@@ -43,6 +61,11 @@ pub struct Input {
     /// Allow the sources' server to be reached without TLS
     #[arg(long, hide_short_help = true)]
     pub plain_http: bool,
+    /// Require a cosign signature by this public key of each source in a registry; repeatable
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub cosign_key: Vec<PathBuf>,
+    #[command(flatten)]
+    pub keyless: Keyless,
     /// Public keys of PGP or SSH, of which one must have signed each git source's commit or tag
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub git_signers: Option<PathBuf>,

@@ -9,6 +9,7 @@ mod operator;
 mod package;
 mod plugin;
 mod records;
+mod signers;
 mod spelling;
 
 use std::ffi::OsString;

@@ -43,6 +43,19 @@ impl Input {
         if let Some(version) = &self.version {
             arguments::set_version(&mut spec.sources, version, !has_sources)?;
         }
+        let cosigners = self.keyless.cosigners(&self.cosign_key)?;
+        if !cosigners.is_empty() {
+            let mut remote = spec
+                .sources
+                .iter_mut()
+                .filter(|it| it.origin.url().is_some())
+                .peekable();
+            ensure!(
+                remote.peek().is_some(),
+                "a signature is required, but no source is in a registry"
+            );
+            remote.for_each(|it| it.cosign.clone_from(&cosigners));
+        }
         if !self.templaters.is_empty() {
             spec.steps = self.templaters.iter().map(|it| Step::named(it)).collect();
         }
@@ -83,6 +96,7 @@ impl Input {
             secret_inputs: self.secret_inputs.clone(),
             login: self.login(spec)?,
             allows_plain_http: self.plain_http,
+            trusted_root: self.keyless.root()?,
             git_signers: self.git_signers(spec)?,
         })
     }

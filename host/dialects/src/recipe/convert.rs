@@ -35,9 +35,11 @@ impl Recipe {
                 "" if !is_alone => index.to_string(),
                 path => path.into(),
             });
+            let cosign = fetch.cosign.clone();
             let origin = origin(fetch).with_context(|| format!("spec.fetch[{index}]"))?;
             spec.sources.push(Source {
                 path,
+                cosign,
                 ..origin.into()
             });
         }

@@ -5,7 +5,8 @@
 mod convert;
 
 use belay_spec::{
-    Apis, Chart, DownwardItem, Git, Http, Image, Inline, Local, LocalRef, Selection, Version,
+    Apis, Chart, Cosigner, DownwardItem, Git, Http, Image, Inline, Local, LocalRef, Selection,
+    Version,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,9 @@ pub struct FetchStep {
     pub helm_chart: Option<Chart>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub local: Option<Local>,
+    /// Requires a signature by one of these, of an image, a bundle or a chart in a registry.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cosign: Vec<Cosigner>,
 }
 
 /// An imgpkg bundle.

@@ -11,6 +11,7 @@ use belay_spec::AppSpec;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::cloud_account::CloudAccount;
 use super::{App, marks};
 use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
@@ -53,7 +54,10 @@ pub async fn resolve(
 ) -> Result<(Resolved, String)> {
     let spec = with_metadata(&app.spec, &ctx.latest());
     let period = is_periodic.then_some(app.sync_period);
-    let sources = ctx.runtime.sources.polling(period.unwrap_or_default());
+    let mut sources = ctx.runtime.sources.polling(period.unwrap_or_default());
+    if let Some(account) = CloudAccount::of(object, &ctx.runtime.cluster) {
+        sources = sources.acting_as(Arc::new(account));
+    }
     let resolved = sources.resolve(&spec, ctx.clone()).await?;
     let input = given(&resolved.fingerprint, object);
     Ok((resolved, input))

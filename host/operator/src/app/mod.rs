@@ -4,11 +4,13 @@
 //! its status. Only an [`Identity`] leads to a cluster, so no App acts as the operator.
 
 mod adapter;
+mod cloud_account;
 pub mod common;
 mod delete;
 mod dependencies;
 mod deploy;
 mod drift;
+mod fetch_retry;
 mod home;
 mod identity;
 mod input;

@@ -147,7 +147,9 @@ impl Run<'_> {
             }
         });
         self.announce_failure(reason, message).await?;
-        let retry = self.retry();
+        let usual = self.retry();
+        let retry = super::fetch_retry::after(error, self.memory.failures, self.sync_period)
+            .unwrap_or(usual);
         Ok(match rejection {
             Some(rejection) if rejection.is_lasting => Requeue::OnChange,
             _ => retry,

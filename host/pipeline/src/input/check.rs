@@ -53,6 +53,7 @@ pub fn check(spec: &AppSpec) -> Result<()> {
 }
 
 fn check_source(source: &Source) -> Result<()> {
+    super::signers::check(source)?;
     clean_path(source.path.as_deref().unwrap_or_default())?;
     source
         .origin

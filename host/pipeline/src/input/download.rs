@@ -76,7 +76,10 @@ impl Resolved {
 
     async fn open(&self, index: usize, fetcher: &Fetcher) -> Result<Source> {
         let source = &self.job.spec.sources[index];
-        if let Some(remote) = remote(source) {
+        if let Some(mut remote) = remote(source) {
+            if !source.cosign.is_empty() {
+                remote = fetcher.signed(&remote, &self.job.signers(index)?).await?;
+            }
             return Ok(fetcher.fetch(&remote, Freshness::Current).await?);
         }
         let (name, files) = match &source.origin {

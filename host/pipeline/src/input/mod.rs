@@ -15,6 +15,7 @@ mod location;
 mod logins;
 mod references;
 mod resolve;
+mod signers;
 mod sources;
 mod steps;
 mod values;
@@ -24,6 +25,7 @@ pub use check::check;
 pub use download::Fetched;
 pub use references::{Content, NoReferences, Reference, ReferenceKind, References};
 pub use resolve::Resolved;
+pub use signers::signers;
 pub use sources::{Settings, Sources, User};
 
 pub use crate::tenancy::AllowedPlugin;

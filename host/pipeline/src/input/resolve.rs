@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use belay_fetch::oci::Signer;
 use belay_fetch::{Credentials, Fetcher, Location, LocationKind, Pin, Tags};
 use belay_manifest::digest;
 use belay_spec::{AppSpec, Origin, Source, Values};
@@ -103,8 +104,25 @@ impl Job {
         let Some(location) = &location(&self.spec.sources[index])? else {
             return Ok(None);
         };
-        let pin = |fetcher: Fetcher| async move { Ok(fetcher.pin(location).await?) };
+        let signers = &self.signers(index)?;
+        let pin = |fetcher: Fetcher| async move {
+            let pin = fetcher.pin(location).await?;
+            if !signers.is_empty() {
+                fetcher.verify(location, &pin, signers).await?;
+            }
+            Ok(pin)
+        };
         self.with_credentials(index, location, pin).await.map(Some)
+    }
+
+    pub fn signers(&self, index: usize) -> Result<Vec<Signer>> {
+        let root = self.sources.trusted_root.as_ref();
+        in_field(
+            &self.spec,
+            "fetch",
+            index,
+            super::signers(&self.spec.sources[index].cosign, root),
+        )
     }
 
     fn revision(&self, source: &Source, pin: Option<&Pin>) -> String {

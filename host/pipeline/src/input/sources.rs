@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use belay_engine::Events;
+use belay_fetch::cloud::{self, Clouds, Identity, ServiceAccount};
+use belay_fetch::oci::TrustedRoot;
 use belay_fetch::{Cache, Credentials, Fetcher, Listings, Login, MemoryCache, Network};
 use belay_spec::AppSpec;
 
@@ -25,6 +27,9 @@ pub struct Settings {
     pub allowed_plugins: Vec<AllowedPlugin>,
     /// How much of what was downloaded is kept in memory.
     pub cache_bytes: usize,
+    /// Those in which an App's ServiceAccount may have an identity.
+    pub clouds: cloud::Settings,
+    pub trusted_root: Option<TrustedRoot>,
 }
 
 impl Default for Settings {
@@ -34,6 +39,8 @@ impl Default for Settings {
             timeout: Duration::from_secs(120),
             allowed_plugins: Vec::new(),
             cache_bytes: 32 << 20,
+            clouds: cloud::Settings::default(),
+            trusted_root: None,
         }
     }
 }
@@ -47,6 +54,7 @@ pub struct User {
     /// It comes before those of the machine.
     pub login: Option<Login>,
     pub allows_plain_http: bool,
+    pub trusted_root: Option<TrustedRoot>,
     /// Public keys, of which one must have signed each git source that names no keys itself.
     pub git_signers: Option<String>,
 }
@@ -59,6 +67,9 @@ pub struct Sources {
     pub(super) user: Option<Arc<User>>,
     pub(super) timeout: Duration,
     network: Arc<Network>,
+    pub(super) trusted_root: Option<TrustedRoot>,
+    clouds: Clouds,
+    identity: Option<Identity>,
     pub(super) followed: Arc<FollowedTags>,
     cache: Arc<dyn Cache>,
     listings: Option<Listings>,
@@ -80,6 +91,9 @@ impl Sources {
             plugins: plugins.within(Tenancy::new(settings.allowed_plugins, fetcher)?),
             user: None,
             timeout: settings.timeout,
+            trusted_root: settings.trusted_root,
+            clouds: Clouds::new(settings.clouds, settings.network.clone())?,
+            identity: None,
             network: settings.network.into(),
             followed: Arc::default(),
             cache,
@@ -92,6 +106,9 @@ impl Sources {
     pub fn for_user(plugins: Plugins, user: User) -> Self {
         Self {
             plugins,
+            trusted_root: user.trusted_root.clone(),
+            clouds: Clouds::default(),
+            identity: None,
             user: Some(user.into()),
             timeout: Duration::from_secs(600),
             network: Arc::default(),
@@ -106,6 +123,14 @@ impl Sources {
     pub fn polling(&self, period: Duration) -> Self {
         Self {
             patience: period,
+            ..self.clone()
+        }
+    }
+
+    /// For one App, which signs in to the clouds' registries as `account`.
+    pub fn acting_as(&self, account: Arc<dyn ServiceAccount>) -> Self {
+        Self {
+            identity: Some(self.clouds.identity(account)),
             ..self.clone()
         }
     }
@@ -154,11 +179,22 @@ impl Sources {
     /// Most runs dial nothing, so it reads the user's logins only when it needs them.
     pub(super) fn plain_fetcher(&self) -> Fetcher {
         let sources = self.clone();
-        Fetcher::new(move || sources.credentials(), Some(self.cache.clone()))
+        self.with_identity(Fetcher::new(
+            move || sources.credentials(),
+            Some(self.cache.clone()),
+        ))
+    }
+
+    fn with_identity(&self, fetcher: Fetcher) -> Fetcher {
+        match self.identity.clone() {
+            Some(identity) => fetcher.acting_as(identity),
+            None => fetcher,
+        }
     }
 
     pub(super) fn fetcher(&self, credentials: Credentials) -> Fetcher {
         let fetcher = Fetcher::new(move || Ok(credentials), Some(self.cache.clone()));
+        let fetcher = self.with_identity(fetcher);
         let now = Instant::now();
         match self.listings.clone() {
             Some(listings) => {
