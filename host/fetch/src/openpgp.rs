@@ -1,42 +1,43 @@
-//! The fields of OpenPGP's packets (RFC 9580), for signatures and for decryption alike.
+//! Reads files of OpenPGP packets, for signatures and for decryption alike.
 
-/// What is left to read.
-#[derive(Clone, Copy)]
-pub struct Reader<'a>(pub &'a [u8]);
+use std::io::Read;
 
-impl<'a> Reader<'a> {
-    pub fn bytes(&mut self, count: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..count)
+use pgp::armor::Dearmor;
+use pgp::packet::{Packet, PacketParser};
+use pgp::types::Tag;
+
+/// The content of each armoured block whose kind starts with `kind`.
+pub fn dearmored(text: &str, kind: &str) -> Option<Vec<u8>> {
+    let (begin, mut bytes) = (format!("-----BEGIN PGP {kind}"), Vec::new());
+    for block in text.split(&begin).skip(1) {
+        // A key that was pasted into YAML may be indented, or lack its blank line.
+        let (title, rest) = block.split_once('\n')?;
+        let lines = rest.lines().map(str::trim);
+        let lines = Vec::from_iter(lines.filter(|it| !it.is_empty() && !it.contains(':')));
+        let block = format!("{begin}{}\n\n{}\n", title.trim_end(), lines.join("\n"));
+        Dearmor::new(block.as_bytes())
+            .read_to_end(&mut bytes)
+            .ok()?;
     }
-
-    pub fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
-    }
-
-    pub fn number(&mut self, width: usize) -> Option<usize> {
-        Some((self.bytes(width)?.iter()).fold(0, |sum, byte| sum << 8 | usize::from(*byte)))
-    }
-
-    pub fn counted(&mut self, width: usize) -> Option<&'a [u8]> {
-        self.number(width).and_then(|count| self.bytes(count))
-    }
-
-    pub fn integer(&mut self) -> Option<&'a [u8]> {
-        self.number(2).and_then(|bits| self.bytes(bits.div_ceil(8)))
-    }
-
-    /// What follows a length of one, two or five bytes.
-    pub fn sized(&mut self) -> Option<&'a [u8]> {
-        let length = match self.number(1)? {
-            first @ ..192 => first,
-            255 => self.number(4)?,
-            first => ((first - 192) << 8) + self.number(1)? + 192,
-        };
-        self.bytes(length)
-    }
+    Some(bytes)
 }
 
-/// `number` with the zeros in front that its encoding drops.
-pub fn padded(number: &[u8], length: usize) -> Option<Vec<u8>> {
-    Some([&vec![0; length.checked_sub(number.len())?], number].concat())
+pub struct Framed {
+    pub tag: Tag,
+    pub body: Vec<u8>,
+    /// `None` if it is not understood, which need not spoil those around it.
+    pub packet: Option<Packet>,
+}
+
+/// `None` if they are cut short, or are no packets.
+pub fn packets(bytes: &[u8]) -> Option<Vec<Framed>> {
+    let (mut parser, mut all) = (PacketParser::new(bytes), Vec::new());
+    while let Some(reader) = parser.next_ref() {
+        let (mut reader, mut body) = (reader.ok()?, Vec::new());
+        let header = reader.packet_header();
+        reader.read_to_end(&mut body).ok()?;
+        let (tag, packet) = (header.tag(), Packet::from_reader(header, &body[..]).ok());
+        all.push(Framed { tag, body, packet });
+    }
+    Some(all)
 }

@@ -1,218 +1,85 @@
-//! Checks a detached OpenPGP signature of version 4 (RFC 9580), made with RSA, Ed25519, P-256 or
-//! P-384. No I/O. Whatever is not understood is not trusted.
+//! Checks a detached OpenPGP signature. No I/O. Whatever is not understood is not trusted.
+//!
+//! The `pgp` crate says whether a key made a signature. It leaves to its caller whether that
+//! counts: revocation, expiry, key flags, back signatures and weak algorithms are judged here.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use ring::digest;
-use ring::signature::{self as ring_signature, RsaPublicKeyComponents, UnparsedPublicKey};
+use pgp::crypto::hash::HashAlgorithm::{Sha1, Sha3_256, Sha3_512, Sha256, Sha384, Sha512};
+use pgp::packet::{
+    Packet, PublicKey, Signature, SignatureType, SignatureVersion, Subpacket, SubpacketData, UserId,
+};
+use pgp::ser::Serialize;
+use pgp::types::{
+    ExpirationDuration, KeyDetails, KeyVersion, PublicParams, Tag, Timestamp, VerifyingKey,
+};
 
-use crate::openpgp::{Reader, padded};
+use crate::openpgp::{Framed, dearmored, packets};
 
-mod tag {
-    pub const SIGNATURE: u8 = 2;
-    pub const KEY: u8 = 6;
-    pub const USER: u8 = 13;
-    pub const SUBKEY: u8 = 14;
-}
-
-mod class {
-    pub const BINARY: u8 = 0x00;
-    pub const CERTIFICATIONS: std::ops::RangeInclusive<u8> = 0x10..=0x13;
-    pub const SUBKEY_BINDING: u8 = 0x18;
-    pub const DIRECT: u8 = 0x1f;
-    pub const KEY_REVOCATION: u8 = 0x20;
-    pub const SUBKEY_REVOCATION: u8 = 0x28;
-}
-
-mod field {
-    pub const CREATED: u8 = 2;
-    pub const LIFETIME: u8 = 3;
-    pub const KEY_LIFETIME: u8 = 9;
-    pub const ISSUER: u8 = 16;
-    pub const KEY_FLAGS: u8 = 27;
-    pub const ISSUER_FINGERPRINT: u8 = 33;
-}
-
-const MAY_SIGN: u8 = 0x02;
-const CRITICAL: u8 = 0x80;
-const SHA1: u8 = 2;
-const P256: &[u8] = b"\x2a\x86\x48\xce\x3d\x03\x01\x07";
-const P384: &[u8] = b"\x2b\x81\x04\x00\x22";
-const ED25519: &[u8] = b"\x2b\x06\x01\x04\x01\xda\x47\x0f\x01";
-
-impl<'a> Reader<'a> {
-    fn packet(&mut self) -> Option<(u8, &'a [u8])> {
-        match self.byte()? {
-            new @ 0xc0.. => Some((new & 0x3f, self.sized()?)),
-            old @ 0x80.. if old & 3 < 3 => Some((old >> 2 & 0xf, self.counted(1 << (old & 3))?)),
-            _ => None,
-        }
-    }
-}
-
-/// The content of each armoured block of this `kind`.
-fn blocks(text: &str, kind: &str) -> Option<Vec<Vec<u8>>> {
-    let block = |rest: &str| {
-        let lines = rest.split_once("-----END")?.0.lines().map(str::trim);
-        let lines = lines.filter(|it| !it.contains(':') && !it.starts_with('='));
-        BASE64_STANDARD.decode(lines.collect::<String>()).ok()
-    };
-    let begin = format!("-----BEGIN PGP {kind}-----");
-    text.split(&begin).skip(1).map(block).collect()
-}
-
-struct Signature<'a> {
-    class: u8,
-    algorithm: u8,
-    hash: u8,
-    /// The part of it that it covers itself, and the fields in that.
-    covered: &'a [u8],
-    fields: Vec<(u8, &'a [u8])>,
-    /// The key's ID, which nothing vouches for.
-    issuer: &'a [u8],
-    value: &'a [u8],
-}
-
-impl<'a> Signature<'a> {
-    fn parse(body: &'a [u8]) -> Option<Self> {
-        let mut reader = Reader(body);
-        let &[4, class, algorithm, hash] = reader.bytes(4)? else {
-            return None;
-        };
-        let fields_in = |area| {
-            let (mut area, mut fields) = (Reader(area), Vec::new());
-            while !area.0.is_empty() {
-                fields.push(area.sized()?.split_first().map(|(kind, it)| (*kind, it))?);
-            }
-            Some(fields)
-        };
-        let fields = fields_in(reader.counted(2)?)?;
-        let covered = &body[..body.len() - reader.0.len()];
-        let others = fields_in(reader.counted(2)?)?;
-        let issuer = fields.iter().chain(&others).find_map(|(kind, value)| {
-            let names_it = [field::ISSUER, field::ISSUER_FINGERPRINT].contains(&(kind & !CRITICAL));
-            Some(&value.last_chunk::<8>().filter(|_| names_it)?[..])
-        });
-        reader.bytes(2)?;
-        Some(Self {
-            class,
-            algorithm,
-            hash,
-            covered,
-            fields,
-            issuer: issuer.unwrap_or_default(),
-            value: reader.0,
-        })
-    }
-
-    fn field(&self, wanted: u8) -> Option<&'a [u8]> {
-        let found = self.fields.iter().find(|it| it.0 & !CRITICAL == wanted);
-        found.map(|(_, value)| *value)
-    }
-
-    fn seconds(&self, field: u8) -> u64 {
-        let number = self.field(field).and_then(|it| Reader(it).number(4));
-        number.unwrap_or(0) as u64
-    }
-
-    /// `key` is the body of a key's packet. None also if an algorithm is not supported.
-    fn is_of(&self, text: &[u8], key: &[u8]) -> Option<()> {
-        use ring_signature::{
-            ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, RSA_PKCS1_2048_8192_SHA256,
-            RSA_PKCS1_2048_8192_SHA384, RSA_PKCS1_2048_8192_SHA512,
-        };
-        let length = (self.covered.len() as u32).to_be_bytes();
-        let message = [text, self.covered, &[4, 0xff], &length].concat();
-        let (hash, rsa) = match self.hash {
-            SHA1 => (
-                &digest::SHA1_FOR_LEGACY_USE_ONLY,
-                &ring_signature::RSA_PKCS1_2048_8192_SHA1_FOR_LEGACY_USE_ONLY,
-            ),
-            8 => (&digest::SHA256, &RSA_PKCS1_2048_8192_SHA256),
-            9 => (&digest::SHA384, &RSA_PKCS1_2048_8192_SHA384),
-            10 => (&digest::SHA512, &RSA_PKCS1_2048_8192_SHA512),
-            _ => return None,
-        };
-        let (mut key, mut value) = (Reader(key.get(5..)?), Reader(self.value));
-        let edwards = |point: &[u8], signature: &[u8]| {
-            let key = UnparsedPublicKey::new(&ring_signature::ED25519, point);
-            key.verify(digest::digest(hash, &message).as_ref(), signature)
-                .ok()
-        };
-        let pair = |mut value: Reader, length| {
-            Some(
-                [
-                    padded(value.integer()?, length)?,
-                    padded(value.integer()?, length)?,
-                ]
-                .concat(),
-            )
-        };
-        match key.byte().filter(|it| *it == self.algorithm)? {
-            1 | 3 => {
-                let (n, e) = (key.integer()?, key.integer()?);
-                let signature = padded(value.integer()?, n.len())?;
-                RsaPublicKeyComponents { n, e }
-                    .verify(rsa, &message, &signature)
-                    .ok()
-            }
-            19 => {
-                let (curve, length) = match key.counted(1)? {
-                    P256 => (&ECDSA_P256_SHA256_FIXED, 32),
-                    P384 => (&ECDSA_P384_SHA384_FIXED, 48),
-                    _ => return None,
-                };
-                let key = UnparsedPublicKey::new(curve, key.integer()?);
-                key.verify(&message, &pair(value, length)?).ok()
-            }
-            22 if key.counted(1)? == ED25519 => {
-                edwards(key.integer()?.get(1..)?, &pair(value, 32)?)
-            }
-            27 => edwards(key.0, value.0),
-            _ => None,
-        }
-    }
-}
+const LEAST_RSA_BITS: u16 = 2048;
 
 /// A primary key or a subkey.
 struct Key {
-    body: Vec<u8>,
+    packet: Option<Packet>,
     /// The index of its primary key, which may be its own.
     primary: usize,
     is_revoked: bool,
-    /// From the newest signature by which the primary key vouches for it.
-    terms: Option<Terms>,
-}
-
-struct Terms {
-    made: u64,
-    lifetime: u64,
-    may_sign: bool,
+    /// The newest signature by which the primary key vouches for it.
+    terms: Option<Signature>,
 }
 
 impl Key {
-    /// As signatures cover it.
-    fn framed(&self) -> Vec<u8> {
-        [
-            &[0x99],
-            &(self.body.len() as u16).to_be_bytes()[..],
-            &self.body,
-        ]
-        .concat()
+    fn public(&self) -> Option<&dyn VerifyingKey> {
+        match self.packet.as_ref()? {
+            Packet::PublicKey(it) => Some(it),
+            Packet::PublicSubkey(it) => Some(it),
+            _ => None,
+        }
+    }
+
+    fn as_primary(&self) -> Option<&PublicKey> {
+        match &self.packet {
+            Some(Packet::PublicKey(it)) => Some(it),
+            _ => None,
+        }
     }
 
     fn has_id(&self, id: &[u8]) -> bool {
-        let fingerprint = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, &self.framed());
-        !id.is_empty() && fingerprint.as_ref().ends_with(id)
+        (self.public()).is_some_and(|it| it.legacy_key_id().as_ref() == id)
     }
 
     fn flaw(&self, now: u64) -> Option<&'static str> {
-        let created = self.body.get(1..).and_then(|it| Reader(it).number(4));
-        let created = created.unwrap_or(0) as u64;
-        match &self.terms {
+        match self.public().zip(self.terms.as_ref()) {
             _ if self.is_revoked => Some("is revoked"),
             None => Some("has no valid signature of its owner"),
-            Some(it) if it.lifetime > 0 && created + it.lifetime <= now => Some("has expired"),
-            Some(_) => None,
+            Some((key, terms)) => is_over(Some(key.created_at()), terms.key_expiration_time(), now)
+                .then_some("has expired"),
+        }
+    }
+
+    fn why_it_may_not_sign(&self, primary: &Key) -> Option<&'static str> {
+        let may_sign = |terms: &&Signature| !has_flags(terms) || terms.key_flags().sign();
+        let Some(terms) = self.terms.as_ref().filter(may_sign) else {
+            return Some("is not for signing");
+        };
+        let Some(Packet::PublicSubkey(subkey)) = &self.packet else {
+            return None;
+        };
+        // Without it, anyone could list another's key as a subkey of their own.
+        let back = terms.embedded_signature().zip(primary.as_primary());
+        let agrees = back.is_some_and(|(back, primary)| {
+            is_strong(back, subkey) && back.verify_primary_key_binding(subkey, primary).is_ok()
+        });
+        (!agrees).then_some("is a subkey without a valid back signature")
+    }
+
+    fn has_signed(&self, signature: &Signature, text: &[u8]) -> bool {
+        match &self.packet {
+            Some(Packet::PublicKey(it)) => {
+                is_strong(signature, it) && signature.verify(it, text).is_ok()
+            }
+            Some(Packet::PublicSubkey(it)) => {
+                is_strong(signature, it) && signature.verify(it, text).is_ok()
+            }
+            _ => false,
         }
     }
 }
@@ -221,10 +88,10 @@ pub struct Keyring(Vec<Key>);
 
 impl Keyring {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (mut keyring, damaged) = (Self(Vec::new()), "a PGP key is damaged");
-        for block in blocks(text, "PUBLIC KEY BLOCK").ok_or(damaged)? {
-            keyring.add(Reader(&block)).ok_or(damaged)?;
-        }
+        let mut keyring = Self(Vec::new());
+        dearmored(text, "PUBLIC KEY BLOCK")
+            .and_then(|it| keyring.add(packets(&it)?))
+            .ok_or("a PGP key is damaged")?;
         Ok(keyring)
     }
 
@@ -232,111 +99,186 @@ impl Keyring {
         self.0.is_empty()
     }
 
-    fn add(&mut self, mut reader: Reader) -> Option<()> {
-        let mut user = Vec::new();
-        while !reader.0.is_empty() {
-            match reader.packet()? {
-                (kind @ (tag::KEY | tag::SUBKEY), body) => {
-                    let primary = match kind {
-                        tag::KEY => self.0.len(),
+    /// The crate's own reader of keys would drop a revocation that is appended to its key.
+    fn add(&mut self, packets: Vec<Framed>) -> Option<()> {
+        let mut user = None;
+        for Framed { tag, body, packet } in packets {
+            match (tag, packet) {
+                (Tag::PublicKey | Tag::PublicSubkey, packet) => {
+                    let primary = match tag {
+                        Tag::PublicKey => self.0.len(),
                         _ => self.0.last()?.primary,
                     };
                     self.0.push(Key {
-                        body: body.into(),
+                        packet,
                         primary,
                         is_revoked: false,
                         terms: None,
                     });
                 }
-                (tag::USER, name) => {
-                    user = [&[0xb4], &(name.len() as u32).to_be_bytes()[..], name].concat();
+                (_, Some(Packet::UserId(it))) => user = Some(it),
+                (_, Some(Packet::Signature(it))) if it.typ().is_some() => {
+                    self.revoke(it.typ());
+                    self.vouch(it, user.as_ref());
                 }
-                (tag::SIGNATURE, body) => {
-                    Signature::parse(body).and_then(|it| self.apply(&it, &user));
-                }
+                // A revocation counts even if only its type can be read.
+                (Tag::Signature, _) => _ = self.revoke(body.get(1).map(|it| (*it).into())),
                 _ => {}
             }
         }
         Some(())
     }
 
-    /// Takes note of a signature that follows the last key.
-    fn apply(&mut self, signature: &Signature, user: &[u8]) -> Option<()> {
-        let last = self.0.len().checked_sub(1)?;
-        let index = self.0[last].primary;
-        let (primary, is_subkey) = (&self.0[index], index != last);
-        let subject = match signature.class {
-            // Whoever can put one among the trusted keys could as well take the key out.
-            class::KEY_REVOCATION => return self.0.get_mut(index).map(|it| it.is_revoked = true),
-            class::SUBKEY_REVOCATION => return self.0.last_mut().map(|it| it.is_revoked = true),
-            class::SUBKEY_BINDING if is_subkey => self.0[last].framed(),
-            class::DIRECT if !is_subkey && signature.field(field::KEY_FLAGS).is_some() => {
-                Vec::new()
-            }
-            it if !is_subkey && class::CERTIFICATIONS.contains(&it) => user.into(),
+    /// Unverified: whoever can put one among the trusted keys could as well take the key out.
+    fn revoke(&mut self, class: Option<SignatureType>) -> Option<()> {
+        let index = match class? {
+            SignatureType::KeyRevocation => self.0.last()?.primary,
+            SignatureType::SubkeyRevocation => self.0.len().checked_sub(1)?,
             _ => return None,
         };
-        signature.is_of(&[primary.framed(), subject].concat(), &primary.body)?;
-        let (made, terms) = (signature.seconds(field::CREATED), &mut self.0[last].terms);
-        if terms.as_ref().is_none_or(|it| it.made <= made) {
-            let flags = signature.field(field::KEY_FLAGS).and_then(<[u8]>::first);
-            *terms = Some(Terms {
-                made,
-                lifetime: signature.seconds(field::KEY_LIFETIME),
-                may_sign: flags.is_none_or(|flags| flags & MAY_SIGN != 0),
-            });
+        self.0[index].is_revoked = true;
+        Some(())
+    }
+
+    /// Takes note of a signature that follows the last key.
+    fn vouch(&mut self, signature: Signature, user: Option<&UserId>) -> Option<()> {
+        use SignatureType::{CertCasual, CertGeneric, CertPersona, CertPositive, SubkeyBinding};
+        let last = self.0.last()?;
+        let primary = self.0[last.primary].as_primary()?;
+        // A key of version 6 has its terms in a direct signature, and older ones with a user's name.
+        let is_v6 = primary.version() == KeyVersion::V6;
+        let verdict = match (last.packet.as_ref()?, signature.typ()?) {
+            _ if !is_strong(&signature, primary) => return None,
+            (Packet::PublicSubkey(subkey), SubkeyBinding) => {
+                signature.verify_subkey_binding(primary, subkey)
+            }
+            (Packet::PublicKey(_), SignatureType::Key) if is_v6 || has_flags(&signature) => {
+                signature.verify_key(primary)
+            }
+            (Packet::PublicKey(_), CertGeneric | CertPersona | CertCasual | CertPositive)
+                if !is_v6 =>
+            {
+                signature.verify_certification(primary, Tag::UserId, user?)
+            }
+            _ => return None,
+        };
+        verdict.ok()?;
+        let terms = &mut self.0.last_mut()?.terms;
+        if (terms.as_ref()).is_none_or(|it| seconds(it.created()) <= seconds(signature.created())) {
+            *terms = Some(signature);
         }
         Some(())
     }
 
     /// The error goes after the name of what is signed.
     pub fn check(&self, armoured: &str, text: &[u8], now: u64) -> Result<(), String> {
-        let unsupported = "has a signature that is neither of SSH nor of PGP's version 4";
-        let block = blocks(armoured, "SIGNATURE").and_then(|mut it| it.pop());
-        let signature = match Reader(block.as_ref().ok_or(unsupported)?).packet() {
-            Some((tag::SIGNATURE, body)) => Signature::parse(body).ok_or(unsupported)?,
-            _ => return Err(unsupported.into()),
+        let first =
+            dearmored(armoured, "SIGNATURE").and_then(|it| packets(&it)?.into_iter().next());
+        let signature = match first.and_then(|it| it.packet) {
+            Some(Packet::Signature(it)) if is_modern(&it) => it,
+            _ => Err("has a signature that is neither of SSH nor of PGP's version 4 or 6")?,
         };
-        let id = hex::encode_upper(signature.issuer);
-        let refusal = |flaw: &str| Err(format!("is signed by the PGP key {id}, which {flaw}"));
-        // A key may be given twice, as it was and as it is.
-        let copies = Vec::from_iter(self.0.iter().filter(|it| it.has_id(signature.issuer)));
-        let primary = |key: &Key| &self.0[key.primary];
-        let flaw = |key: &Key| key.flaw(now).or(primary(key).flaw(now));
-        if copies
-            .iter()
-            .any(|it| it.is_revoked || primary(it).is_revoked)
-        {
-            return refusal("is revoked");
-        }
-        let Some(key) = copies.iter().find(|it| flaw(it).is_none()) else {
-            return refusal(
-                copies
-                    .first()
-                    .and_then(|it| flaw(it))
-                    .unwrap_or("is not trusted"),
-            );
-        };
-        if !key.terms.as_ref().is_some_and(|it| it.may_sign) {
-            return refusal("is not for signing");
-        }
-        let known = [
-            field::CREATED,
-            field::LIFETIME,
-            field::ISSUER,
-            field::ISSUER_FINGERPRINT,
-        ];
-        let is_understood =
-            |(kind, _): &(u8, _)| kind & CRITICAL == 0 || known.contains(&(kind & !CRITICAL));
-        let lifetime = signature.seconds(field::LIFETIME);
-        if lifetime > 0 && signature.seconds(field::CREATED) + lifetime <= now {
+        let id = issuer(&signature).unwrap_or_default();
+        let key = self.signer(id, now).map_err(|flaw| {
+            let id = hex::encode_upper(id);
+            format!("is signed by the PGP key {id}, which {flaw}")
+        })?;
+        if is_over(
+            signature.created(),
+            signature.signature_expiration_time(),
+            now,
+        ) {
             return Err("has a signature that has expired".into());
         }
-        let is_sound = signature.class == class::BINARY
-            && signature.hash != SHA1
-            && signature.fields.iter().all(is_understood);
-        (signature.is_of(text, &key.body).filter(|()| is_sound)).ok_or_else(|| {
-            "does not match its signature, or that uses SHA-1 or an unsupported algorithm".into()
-        })
+        let is_sound = signature.typ() == Some(SignatureType::Binary)
+            && signature.hash_alg() != Some(Sha1)
+            && fields(&signature).all(is_understood);
+        (is_sound && key.has_signed(&signature, text))
+            .then_some(())
+            .ok_or_else(|| {
+                "does not match its signature, or that uses SHA-1 or an unsupported algorithm"
+                    .into()
+            })
     }
+
+    fn signer(&self, id: &[u8], now: u64) -> Result<&Key, &'static str> {
+        // A key may be given twice, as it was and as it is.
+        let copies = Vec::from_iter(self.0.iter().filter(|it| it.has_id(id)));
+        let primary = |key: &Key| &self.0[key.primary];
+        let flaw = |key: &Key| key.flaw(now).or(primary(key).flaw(now));
+        if (copies.iter()).any(|it| it.is_revoked || primary(it).is_revoked) {
+            return Err("is revoked");
+        }
+        let Some(&key) = copies.iter().find(|it| flaw(it).is_none()) else {
+            let flaw = copies.first().and_then(|it| flaw(it));
+            return Err(flaw.unwrap_or("is not trusted"));
+        };
+        key.why_it_may_not_sign(primary(key)).map_or(Ok(key), Err)
+    }
+}
+
+/// The key's ID, which nothing vouches for.
+fn issuer(signature: &Signature) -> Option<&[u8]> {
+    let Some(&fingerprint) = signature.issuer_fingerprint().first() else {
+        return signature.issuer_key_id().first().map(|&it| it.as_ref());
+    };
+    match fingerprint.version()? {
+        KeyVersion::V6 => fingerprint.as_bytes().get(..8),
+        _ => Some(fingerprint.as_bytes().last_chunk::<8>()?),
+    }
+}
+
+/// Those that the signature covers.
+fn fields(signature: &Signature) -> impl Iterator<Item = &Subpacket> {
+    (signature.config().into_iter()).flat_map(|it| &it.hashed_subpackets)
+}
+
+fn has_flags(signature: &Signature) -> bool {
+    fields(signature).any(|it| matches!(it.data, SubpacketData::KeyFlags(_)))
+}
+
+/// The crate passes any critical field that it can parse, such as a notation.
+fn is_understood(field: &Subpacket) -> bool {
+    !field.is_critical
+        || matches!(
+            field.data,
+            SubpacketData::SignatureCreationTime(_)
+                | SubpacketData::SignatureExpirationTime(_)
+                | SubpacketData::IssuerKeyId(_)
+                | SubpacketData::IssuerFingerprint(_)
+        )
+}
+
+fn is_modern(signature: &Signature) -> bool {
+    matches!(
+        signature.version(),
+        SignatureVersion::V4 | SignatureVersion::V6
+    )
+}
+
+/// SHA-1 passes, since old keys have signed themselves with it.
+fn is_strong(signature: &Signature, key: &impl KeyDetails) -> bool {
+    let is_large = match key.public_params() {
+        // The modulus comes first, after its number of bits.
+        PublicParams::RSA(it) => (it.to_bytes().ok())
+            .and_then(|it| it.first_chunk().copied())
+            .is_some_and(|bits| u16::from_be_bytes(bits) >= LEAST_RSA_BITS),
+        PublicParams::DSA(_) => false,
+        _ => true,
+    };
+    is_large
+        && is_modern(signature)
+        && signature.config().is_some_and(|it| {
+            it.pub_alg == key.algorithm()
+                && [Sha1, Sha256, Sha384, Sha512, Sha3_256, Sha3_512].contains(&it.hash_alg)
+        })
+}
+
+fn seconds(time: Option<Timestamp>) -> u64 {
+    time.map_or(0, |it| it.as_secs().into())
+}
+
+fn is_over(start: Option<Timestamp>, lifetime: Option<ExpirationDuration>, now: u64) -> bool {
+    let lifetime = lifetime.and_then(ExpirationDuration::as_secs);
+    lifetime.is_some_and(|it| seconds(start) + u64::from(it) <= now)
 }

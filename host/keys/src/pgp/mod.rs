@@ -1,11 +1,10 @@
 //! PGP keys. One that is given as a file is used here, and the user's keyring is left to `gpg`.
-//!
-//! Only as much of OpenPGP (RFC 9580) is read as GnuPG and `sops` use for a data key. The crates
-//! for all of it bring a second copy of each cipher and curve.
 
 mod message;
-mod packets;
 mod secret_key;
+
+use belay_fetch::openpgp::{Framed, dearmored, packets};
+use pgp::types::Tag;
 
 use crate::attempt::Attempt;
 use crate::holder::read;
@@ -43,18 +42,34 @@ pub fn open(attempt: &Attempt, key: &MasterKey) -> Opened {
     })
 }
 
+/// The file is binary, or any number of armored blocks.
+fn secret_packets(bytes: &[u8]) -> Option<Vec<Framed>> {
+    let binary = dearmored(&belay_manifest::decode("", bytes).unwrap_or_default(), "")?;
+    let mut all = packets(if binary.is_empty() { bytes } else { &binary })?;
+    all.retain(|it| matches!(it.tag, Tag::SecretKey | Tag::SecretSubkey));
+    Some(all)
+}
+
 fn with_files(files: &Files, sealed: &str) -> Opened {
     let message = Message::parse(sealed)?;
     let mut problems = Vec::new();
     for (name, bytes) in files {
-        let Some(packets) = packets::of_file(bytes) else {
+        let Some(packets) = secret_packets(bytes) else {
             problems.push(format!("`{name}` is damaged"));
             continue;
         };
-        if !packets.iter().any(SecretKey::is_in) {
+        if packets.is_empty() {
             problems.push(format!("`{name}` has no secret key"));
         }
-        for key in packets.iter().filter_map(SecretKey::parse) {
+        if packets.iter().any(|it| it.packet.is_none()) {
+            problems.push(format!(
+                "a key in `{name}` is damaged, has more than 8192 bits, or has a version or curve that is not supported"
+            ));
+        }
+        for key in packets
+            .iter()
+            .filter_map(|it| SecretKey::of(it.packet.as_ref()?))
+        {
             match message.open(&key) {
                 Some(Ok(opened)) => return Ok(opened),
                 Some(Err(problem)) => problems.push(format!("with `{name}`, {problem}")),

@@ -1,3 +1,11 @@
+use pgp::composed::{
+    EncryptionCaps, KeyType, MessageBuilder, SecretKeyParamsBuilder, SubkeyParamsBuilder,
+};
+use pgp::crypto::aead::{AeadAlgorithm, ChunkSize};
+use pgp::crypto::sym::SymmetricKeyAlgorithm::AES256;
+use pgp::types::{CompressionAlgorithm, KeyVersion};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use serde_json::Value;
 
 use crate::support::{Desk, app, ask, keyring, opens, refuses, with};
@@ -48,6 +56,7 @@ fn a_key_in_a_secret_opens_what_gpg_opens() {
         ("nistp256", "AES SHA256 ZIP"),
         ("nistp384", "AES192 SHA256 Uncompressed"),
         ("nistp521", "AES OCB SHA256"),
+        ("cv25519", "CAMELLIA256 SHA256"),
     ] {
         let (key, export) = gnupg.key(
             algorithm,
@@ -81,7 +90,8 @@ fn a_key_works_however_it_was_exported_or_saved() {
             .replace('\n', "\r\n")
     );
     let subkeys = desk.run(&format!("{GPG} --armor --export-secret-subkeys"));
-    for text in [on_windows, subkeys] {
+    let pasted = export.replace("\n\n", "\n").replace('\n', "\n  ");
+    for text in [on_windows, subkeys, pasted] {
         assert_eq!(opens(&app(&[("key", &text)]), &key), want);
     }
     let old_home = Desk::new();
@@ -142,8 +152,55 @@ fn a_key_that_cannot_be_used_says_why() {
         &key,
         &["`no-gpg` is not installed"],
     );
+    let (key, export) = gnupg.key("brainpoolP256r1", "", "");
+    refuses(
+        &app(&[("k.asc", &export)]),
+        &key,
+        &["curve", "not supported"],
+    );
     let (key, export) = gnupg.key("elg1024", "", "");
     refuses(&app(&[("k.asc", &export)]), &key, &["ElGamal"]);
+}
+
+#[test]
+fn a_key_of_version_6_opens_a_message_unless_that_inflates_past_the_limit() {
+    let (key, mut rng) = (
+        Gnupg::new().key("cv25519", "", "").0,
+        StdRng::seed_from_u64(1),
+    );
+    for kind in [KeyType::X25519, KeyType::X448] {
+        let mut subkey = SubkeyParamsBuilder::default();
+        subkey
+            .version(KeyVersion::V6)
+            .key_type(kind)
+            .can_encrypt(EncryptionCaps::All);
+        let mut primary = SecretKeyParamsBuilder::default();
+        primary
+            .version(KeyVersion::V6)
+            .key_type(KeyType::Ed25519)
+            .subkey(subkey.build().unwrap());
+        let secret = primary.build().unwrap().generate(&mut rng).unwrap();
+        let keys = app(&[("k", &secret.to_armored_string(None.into()).unwrap())]);
+        let mut seal = |length| {
+            let mut message = MessageBuilder::from_bytes("", vec![7u8; length]).seipd_v2(
+                &mut rng,
+                AES256,
+                AeadAlgorithm::Ocb,
+                ChunkSize::default(),
+            );
+            message.compression(CompressionAlgorithm::ZLIB);
+            message
+                .encrypt_to_key(&mut rng, secret.secret_subkeys[0].public_key())
+                .unwrap();
+            with(
+                &key,
+                "enc",
+                &message.to_armored_string(&mut rng, None.into()).unwrap(),
+            )
+        };
+        assert_eq!(opens(&keys, &seal(32)), [7; 32]);
+        refuses(&keys, &seal(1 << 16), &["compressed"]);
+    }
 }
 
 #[test]
