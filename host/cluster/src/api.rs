@@ -18,6 +18,9 @@ const PAGE: &str = "1000";
 const NO_LIMIT: &str = "0";
 const MOST_CONFLICTS: u32 = 5;
 pub(crate) const JSON: &str = "application/json";
+const APPLY: &str = "application/apply-patch+yaml";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const JSON_PATCH: &str = "application/json-patch+json";
 pub(crate) const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Above the largest object that a server stores, as JSON.
@@ -45,6 +48,14 @@ pub struct Preconditions {
 }
 
 impl Preconditions {
+    /// It has not been replaced by another of its name.
+    pub fn same(object: &Object) -> Self {
+        Self {
+            resource_version: None,
+            ..Self::unchanged(object)
+        }
+    }
+
     pub fn unchanged(object: &Object) -> Self {
         Self {
             uid: Some(object.uid().into()),
@@ -80,13 +91,8 @@ struct Page {
 
 impl Cluster {
     pub async fn get(&self, scope: &Scope, name: &str) -> Result<Option<Object>, Error> {
-        found(
-            self.json(Request::get(
-                scope.object_url(&[name], &[]),
-                scope.action("get", name),
-            ))
-            .await,
-        )
+        let request = Request::get(scope.object_url(&[name], &[]), scope.action("get", name));
+        found(self.json(request).await)
     }
 
     pub async fn list(&self, scope: &Scope) -> Result<Listing, Error> {
@@ -178,14 +184,8 @@ impl Cluster {
     /// A forced server-side apply.
     pub async fn apply(&self, scope: &Scope, object: &Object, mode: Mode) -> Result<Object, Error> {
         let url = scope.object_url(&[object.name()], &write_query(mode, &[("force", "true")]));
-        let request = write(
-            Method::PATCH,
-            url,
-            "application/apply-patch+yaml",
-            &object.0,
-            scope.action("patch", object.name()),
-            mode,
-        );
+        let action = scope.action("patch", object.name());
+        let request = write(Method::PATCH, url, APPLY, &object.0, action, mode);
         match self.json(request).await {
             Err(error) if error.refusal().is_some_and(Refusal::is_version_on_create) => {
                 Box::pin(self.create_as_applied(scope, object, mode)).await
@@ -225,15 +225,9 @@ impl Cluster {
         mode: Mode,
     ) -> Result<Object, Error> {
         let url = scope.object_url(&[], &write_query(mode, &[]));
-        self.json(write(
-            Method::POST,
-            url,
-            JSON,
-            &object.0,
-            scope.action("create", object.name()),
-            mode,
-        ))
-        .await
+        let action = scope.action("create", object.name());
+        let request = write(Method::POST, url, JSON, &object.0, action, mode);
+        self.json(request).await
     }
 
     pub async fn update(
@@ -243,15 +237,9 @@ impl Cluster {
         mode: Mode,
     ) -> Result<Object, Error> {
         let url = scope.object_url(&[object.name()], &write_query(mode, &[]));
-        self.json(write(
-            Method::PUT,
-            url,
-            JSON,
-            &object.0,
-            scope.action("update", object.name()),
-            mode,
-        ))
-        .await
+        let action = scope.action("update", object.name());
+        let request = write(Method::PUT, url, JSON, &object.0, action, mode);
+        self.json(request).await
     }
 
     pub async fn merge_patch(
@@ -261,15 +249,9 @@ impl Cluster {
         patch: &Value,
     ) -> Result<Object, Error> {
         let url = scope.object_url(&[name], &write_query(Mode::Write, &[]));
-        self.json(write(
-            Method::PATCH,
-            url,
-            "application/merge-patch+json",
-            patch,
-            scope.action("patch", name),
-            Mode::Write,
-        ))
-        .await
+        let action = scope.action("patch", name);
+        let request = write(Method::PATCH, url, MERGE_PATCH, patch, action, Mode::Write);
+        self.json(request).await
     }
 
     /// Replaces the whole status of `object`, and of no later object of its name.
@@ -283,15 +265,10 @@ impl Cluster {
             {"op": "test", "path": "/metadata/uid", "value": object.uid()},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        self.json(write(
-            Method::PATCH,
-            scope.object_url(&[object.name(), "status"], &[("fieldManager", MANAGER)]),
-            "application/json-patch+json",
-            &patch,
-            scope.action("patch the status of", object.name()),
-            Mode::Write,
-        ))
-        .await
+        let url = scope.object_url(&[object.name(), "status"], &[("fieldManager", MANAGER)]);
+        let action = scope.action("patch the status of", object.name());
+        let request = write(Method::PATCH, url, JSON_PATCH, &patch, action, Mode::Write);
+        self.json(request).await
     }
 
     /// Deletes in the background. Returns the object if something still holds it.
@@ -306,18 +283,20 @@ impl Cluster {
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions, "dryRun": dry_run});
         // The server reads only the body, but the audit log shows only the query.
         let query: Vec<_> = dry_run.iter().map(|all| ("dryRun", *all)).collect();
-        let request = write(
-            Method::DELETE,
-            scope.object_url(&[name], &query),
-            JSON,
-            &options,
-            scope.action("delete", name),
-            mode,
-        );
+        let url = scope.object_url(&[name], &query);
+        let action = scope.action("delete", name);
+        let request = write(Method::DELETE, url, JSON, &options, action, mode);
         match self.json::<Object>(request).await {
             Err(error) if error.refusal().is_some_and(Refusal::is_absence) => Ok(None),
             answer => Ok(Some(answer?).filter(Object::is_being_deleted)),
         }
+    }
+
+    /// Deletes `object`, and fails if it has changed since it was read.
+    pub async fn delete_unchanged(&self, scope: &Scope, object: &Object) -> Result<(), Error> {
+        let seen = Preconditions::unchanged(object);
+        let deleted = self.delete(scope, object.name(), &seen, Mode::Write);
+        deleted.await.map(drop)
     }
 
     pub async fn log(

@@ -28,6 +28,18 @@ pub enum Change {
     Unreadable(Error),
 }
 
+impl Change {
+    /// For a feed of one object: what it is now, if it is there.
+    pub fn into_object(self) -> Result<Option<Object>, Error> {
+        match self {
+            Self::Changed(object) => Ok(Some(object)),
+            Self::Listed(mut listing) => Ok(listing.objects.pop()),
+            Self::Deleted(_) => Ok(None),
+            Self::Unreadable(error) => Err(error),
+        }
+    }
+}
+
 pub struct Feed {
     pub scope: Scope,
     /// The version up to which the caller knows the collection already.
@@ -50,6 +62,14 @@ pub(crate) enum Ended {
 }
 
 impl Feed {
+    pub fn of_one(scope: &Scope, name: &str, from: Option<&str>) -> Self {
+        Self {
+            scope: scope.with_field("metadata.name", name),
+            from: from.map(Into::into),
+            names: vec![name.into()],
+        }
+    }
+
     /// Never returns; drop the future to stop.
     pub async fn run(mut self, cluster: Cluster, mut emit: impl FnMut(Change)) {
         let mut may_watch = true;

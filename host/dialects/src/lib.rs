@@ -5,6 +5,7 @@ pub mod arguments;
 pub mod belay;
 pub mod carvel;
 pub mod checkouts;
+pub mod giantswarm;
 mod raw_options;
 pub mod recipe;
 #[cfg(test)]
@@ -15,11 +16,50 @@ use std::time::Duration;
 use anyhow::Result;
 use belay_manifest::Object;
 use belay_spec::{AppSpec, Options, Span};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 pub use app_file::AppFile;
 
 /// On an App of any kind, and on a PackageInstall, which passes them on to its App.
 pub const DATA_ANNOTATIONS: [&str; 2] = ["belay.dev/allow-data-loss", "belay.dev/keep-data"];
+
+/// What to deploy, as whom, and when.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Controls {
+    /// The App acts as this account of its namespace.
+    pub service_account_name: String,
+    pub cluster: Cluster,
+    /// The namespace for objects that name none.
+    pub default_namespace: String,
+    /// How often the sources are polled.
+    pub sync_period: String,
+    /// No reconciliation starts. Deleting still works.
+    pub paused: bool,
+    /// Paused, and a running deploy is interrupted.
+    pub canceled: bool,
+    /// Deleting the App leaves its objects.
+    pub noop_delete: bool,
+}
+
+/// The App acts as the user of a kubeconfig.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cluster {
+    pub kubeconfig_secret_ref: SecretKey,
+    /// The namespace of the app's records. By default, the context's.
+    pub namespace: String,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SecretKey {
+    /// A Secret in the App's namespace.
+    pub name: String,
+    /// By default, `value`.
+    pub key: String,
+}
 
 /// Where those of an App resource differ from the command line's.
 pub fn resource_defaults() -> Options {

@@ -18,7 +18,7 @@ pub fn without_url_tokens(text: &str) -> String {
     let [url, parameter] = &*PATTERNS;
     let mask = |found: &Captures| match HARMLESS.contains(&&found[2]) {
         true => found[0].to_owned(),
-        false => format!("{}(secret)", &found[1]),
+        false => format!("{}{}", &found[1], belay_manifest::MASK),
     };
     let clean = |found: &Captures| parameter.replace_all(&found[0], mask).into_owned();
     url.replace_all(text, clean).into_owned()

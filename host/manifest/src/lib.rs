@@ -19,8 +19,8 @@ pub use lint::lint;
 pub use object::{DEFINITION, Object, ObjectId, drop_nulls, is_built_in_group, items, overlay};
 pub use path::{FieldPath, Segment, counterpart};
 pub use reader::{Document, Reader};
-pub use secret::{Redactor, fold_string_data, mask_secrets, strip_secret};
-pub use text::{clipped, count, json_line, make_printable, printable, printable_lines};
+pub use secret::{MASK, Redactor, fold_string_data, mask_secrets, strip_secret};
+pub use text::{at_most, clipped, count, json_line, make_printable, printable, printable_lines};
 
 /// Where `kubectl apply` keeps a copy of an object, Secret values included.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

@@ -67,6 +67,18 @@ impl fmt::Display for ObjectId {
 pub struct Object(pub Value);
 
 impl Object {
+    /// `fields` with a type and a name. `namespace` is empty for none.
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str, fields: Value) -> Self {
+        let mut object = Self(fields);
+        object.set(&["apiVersion"], api_version);
+        object.set(&["kind"], kind);
+        object.set(&["metadata", "name"], name);
+        if !namespace.is_empty() {
+            object.set(&["metadata", "namespace"], namespace);
+        }
+        object
+    }
+
     /// The value at a path of keys; null where there is none.
     pub fn at(&self, path: &[&str]) -> &Value {
         path.iter().fold(&self.0, |value, key| &value[*key])
@@ -97,9 +109,7 @@ impl Object {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version()
-            .split_once('/')
-            .map_or("", |parts| parts.0)
+        self.api_version().split_once('/').unwrap_or_default().0
     }
 
     pub fn version(&self) -> &str {
@@ -151,6 +161,11 @@ impl Object {
 
     pub fn generation(&self) -> Option<i64> {
         self.int(&["metadata", "generation"])
+    }
+
+    /// Whether its status is about its present spec.
+    pub fn is_observed(&self) -> bool {
+        self.int(&["status", "observedGeneration"]) == self.generation()
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
@@ -209,6 +224,14 @@ impl Object {
             place = &mut place[*key];
         }
         *place = value.into();
+    }
+
+    /// Without a value, removes it.
+    pub fn set_annotation(&mut self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => self.set(&["metadata", "annotations", key], value),
+            None => drop(self.remove(&["metadata", "annotations", key])),
+        }
     }
 
     pub fn at_mut(&mut self, path: &[&str]) -> Option<&mut Value> {

@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::logins::{logins, passwords};
 use crate::{LAST_APPLIED, Object, Unescaped, unescaped};
 
-const MASK: &str = "(secret)";
+/// Stands in for a value that is not shown.
+pub const MASK: &str = "(secret)";
 /// Annotations in which other tools keep a copy of the object.
 const COPIES: [&str; 2] = [LAST_APPLIED, "kapp.k14s.io/original"];
 /// Shorter values, such as "1", would match all over and could be guessed from the gaps.

@@ -66,6 +66,14 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The first `most` of `items`, and then "and 3 more" if there are.
+pub fn at_most(most: usize, mut items: Vec<String>) -> Vec<String> {
+    let more = items.len().saturating_sub(most);
+    items.truncate(most);
+    items.extend((more > 0).then(|| format!("and {more} more")));
+    items
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -43,18 +43,6 @@ pub struct Installation {
     pub replicas: u16,
 }
 
-/// `namespace` is empty for a cluster-scoped kind.
-fn object(api_version: &str, kind: &str, namespace: &str, name: &str, fields: Value) -> Object {
-    let mut object = Object(fields);
-    object.set(&["apiVersion"], api_version);
-    object.set(&["kind"], kind);
-    object.set(&["metadata", "name"], name);
-    if !namespace.is_empty() {
-        object.set(&["metadata", "namespace"], namespace);
-    }
-    object
-}
-
 fn labels() -> Value {
     json!({"app.kubernetes.io/name": NAME})
 }
@@ -69,7 +57,7 @@ fn roles_for_users(prefix: &str, definitions: &[Object]) -> [Object; 2] {
     let role = |name: &str, rules| {
         let label = format!("rbac.authorization.k8s.io/aggregate-to-{name}");
         let fields = json!({"metadata": {"labels": {label: "true"}}, "rules": rules});
-        object(RBAC, "ClusterRole", "", &format!("{prefix}.{name}"), fields)
+        Object::new(RBAC, "ClusterRole", "", &format!("{prefix}.{name}"), fields)
     };
     let is_editable = |name: &str| EDITABLE.iter().any(|kind| kind.full_name() == name);
     let writes = "create update patch delete deletecollection";
@@ -95,48 +83,33 @@ impl Installation {
         for definition in &mut definitions {
             definition.set(&["metadata", "labels", MANAGED_BY], "belay");
             // With a CRD go all its Apps, and with those all that they have deployed.
-            definition.set(
-                &["metadata", "annotations", "belay.dev/delete-strategy"],
-                "orphan",
-            );
+            definition.set_annotation("belay.dev/delete-strategy", Some("orphan"));
         }
         let Some(image) = &self.image else {
             return Ok(definitions);
         };
         anyhow::ensure!(!image.trim().is_empty(), "--image is empty");
         let own = &self.namespace;
-        let mut all = vec![object("v1", "Namespace", "", own, json!({}))];
+        let mut all = vec![Object::new("v1", "Namespace", "", own, json!({}))];
         let role = format!("{NAME}.{own}");
         let for_users = roles_for_users(&role, &definitions);
         all.extend(definitions);
         all.extend(for_users);
-        all.push(object("v1", "ServiceAccount", own, NAME, json!({})));
-        let leases = rule(
-            "coordination.k8s.io",
-            "leases",
-            "list watch create patch delete",
-        );
+        all.push(Object::new("v1", "ServiceAccount", own, NAME, json!({})));
+        let verbs = "list watch create patch delete";
+        let leases = rule("coordination.k8s.io", "leases", verbs);
         all.extend(self.grant("Role", NAME, vec![leases], std::slice::from_ref(own)));
         all.extend(self.grant("ClusterRole", &role, rules, &self.scope.namespaces));
         if let Some((namespaces, rules)) = shared.filter(|_| !self.scope.namespaces.is_empty()) {
             all.extend(self.grant("ClusterRole", &format!("{role}.shared"), rules, &namespaces));
         }
         if !cluster_rules.is_empty() {
-            all.extend(self.grant(
-                "ClusterRole",
-                &format!("{role}.cluster"),
-                cluster_rules,
-                &[],
-            ));
+            let name = format!("{role}.cluster");
+            all.extend(self.grant("ClusterRole", &name, cluster_rules, &[]));
         }
-        let config = self
-            .scope
-            .config
-            .source
-            .clone()
-            .unwrap_or_else(|| json!({}));
+        let config = self.scope.config.source.clone().unwrap_or(json!({}));
         let data = json!({"data": {"config.yaml": to_yaml(&config)}});
-        all.push(object("v1", "ConfigMap", own, NAME, data));
+        all.push(Object::new("v1", "ConfigMap", own, NAME, data));
         all.push(self.metrics_service());
         all.push(self.deployment(image, &digest(&config)));
         Ok(all)
@@ -155,19 +128,15 @@ impl Installation {
             "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": self.namespace}],
         });
         let home = if kind == "Role" { &self.namespace } else { "" };
-        let mut objects = vec![object(RBAC, kind, home, name, json!({"rules": rules}))];
-        if namespaces.is_empty() {
-            objects.push(object(
-                RBAC,
-                "ClusterRoleBinding",
-                "",
-                name,
-                binding.clone(),
-            ));
-        }
+        let mut objects = vec![Object::new(RBAC, kind, home, name, json!({"rules": rules}))];
         let bind =
-            |namespace: &String| object(RBAC, "RoleBinding", namespace, name, binding.clone());
-        objects.extend(namespaces.iter().map(bind));
+            |kind, namespace: &str| Object::new(RBAC, kind, namespace, name, binding.clone());
+        objects.extend(
+            namespaces
+                .is_empty()
+                .then(|| bind("ClusterRoleBinding", "")),
+        );
+        objects.extend(namespaces.iter().map(|it| bind("RoleBinding", it)));
         objects
     }
 
@@ -180,24 +149,19 @@ impl Installation {
         });
         let fields = json!({"metadata": {"labels": labels()}, "spec": spec});
         let name = format!("{NAME}-metrics");
-        object("v1", "Service", &self.namespace, &name, fields)
+        Object::new("v1", "Service", &self.namespace, &name, fields)
     }
 
     fn deployment(&self, image: &str, config_digest: &str) -> Object {
-        let listen = format!("--listen=:{PORT}");
-        let fixed = [
-            "operator",
-            "run",
-            &listen,
-            "--config=/etc/belay/config.yaml",
-        ]
-        .map(String::from);
+        let mut args = vec!["operator".into(), "run".into(), format!("--listen=:{PORT}")];
+        args.push("--config=/etc/belay/config.yaml".into());
+        args.extend(self.scope.arguments());
         let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "timeoutSeconds": 5});
         let limit = (self.scope.config.memory_budget() >> 20) + MIB_BESIDE_RUNS;
         let container = json!({
             "name": "operator",
             "image": image,
-            "args": Value::from_iter(fixed.into_iter().chain(self.scope.arguments())),
+            "args": args,
             "env": [{"name": "BELAY_CACHE_DIR", "value": "/var/cache/belay/own"}],
             "ports": [{"name": "http", "containerPort": PORT}],
             "livenessProbe": probe("/healthz"),
@@ -243,13 +207,8 @@ impl Installation {
             "selector": {"matchLabels": labels},
             "template": {"metadata": metadata, "spec": pod},
         });
-        object(
-            "apps/v1",
-            "Deployment",
-            &self.namespace,
-            NAME,
-            json!({"spec": spec}),
-        )
+        let fields = json!({"spec": spec});
+        Object::new("apps/v1", "Deployment", &self.namespace, NAME, fields)
     }
 
     /// The manifests to deploy: without the Namespace, which may be anyone's, and without the
@@ -261,11 +220,8 @@ impl Installation {
         events: &Events,
     ) -> Result<Wanted> {
         let mut text = String::new();
-        for object in self
-            .manifests()?
-            .iter()
-            .filter(|it| it.kind() != "Namespace")
-        {
+        let manifests = self.manifests()?;
+        for object in manifests.iter().filter(|it| it.kind() != "Namespace") {
             let live = match object.is_definition() {
                 true => cluster.get(&DEFINITION.scope(""), object.name()).await?,
                 false => None,

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use belay_cluster::{Resource, Scope};
+use belay_manifest::Object;
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
@@ -44,6 +46,12 @@ impl Kind {
     /// `namespace` is empty for all of them, and for a cluster-scoped kind.
     pub fn scope(self, namespace: &str) -> Scope {
         Scope::new(Arc::new(self.resource()), namespace)
+    }
+
+    /// As [`Object::new`].
+    pub fn object(self, namespace: &str, name: &str, fields: Value) -> Object {
+        let api_version = self.resource().api_version();
+        Object::new(&api_version, self.kind, namespace, name, fields)
     }
 
     /// As in `apps.belay.dev`.

@@ -15,19 +15,27 @@ use crate::runtime::Key;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
+/// Those of each App, in the order of [`AppSeries`] and [`Gauges`].
+const COUNTERS: [(&str, &str); 4] = [
+    ("reconcile_attempts", "Reconciliations that were started"),
+    ("reconcile_successes", "Reconciliations that succeeded"),
+    ("reconcile_failures", "Reconciliations that failed"),
+    ("repairs", "Repairs of drift"),
+];
+const GAUGES: [(&str, &str); 3] = [
+    ("app_ready", "Whether the App is up as its spec says"),
+    ("app_degraded", "Whether an object is in trouble"),
+    ("app_paused", "Whether the App is paused or canceled"),
+];
+
 pub struct Metrics {
     registry: Registry,
     budget: Budget,
     memory_used: Gauge,
     pub queue_depth: Gauge,
     pub replicas: Gauge,
-    attempts: Family<Labels<3>, Counter>,
-    successes: Family<Labels<3>, Counter>,
-    failures: Family<Labels<3>, Counter>,
-    repairs: Family<Labels<3>, Counter>,
-    ready: Family<Labels<3>, Gauge>,
-    degraded: Family<Labels<3>, Gauge>,
-    paused: Family<Labels<3>, Gauge>,
+    counters: [Family<Labels<3>, Counter>; 4],
+    gauges: [Family<Labels<3>, Gauge>; 3],
     deletes: Family<Labels<2>, Counter>,
     steps: Family<Labels<1>, Histogram>,
 }
@@ -58,10 +66,8 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 }
 
 fn result(succeeded: bool) -> (&'static str, String) {
-    (
-        "result",
-        if succeeded { "success" } else { "failure" }.into(),
-    )
+    let word = if succeeded { "success" } else { "failure" };
+    ("result", word.into())
 }
 
 impl Metrics {
@@ -73,13 +79,10 @@ impl Metrics {
             add(to, "plugin_seconds", "Time spent in plugins");
         belay_sandbox::observe_calls(move |name, took, succeeded| {
             // An App chooses the name, and the encoder escapes nothing.
-            let plugin = (
-                "plugin",
-                name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
-            );
-            calls
-                .get_or_create(&[plugin.clone(), result(succeeded)])
-                .inc();
+            let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+            let plugin = ("plugin", name);
+            let labels = [plugin.clone(), result(succeeded)];
+            calls.get_or_create(&labels).inc();
             seconds.get_or_create(&[plugin]).inc_by(took.as_secs_f64());
         });
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.005, 3.0, 12));
@@ -98,17 +101,8 @@ impl Metrics {
             ),
             queue_depth: add(to, "queue_depth", "Reconciliations that wait for a slot"),
             replicas: add(to, "replicas", "Live replicas, as this one sees them"),
-            attempts: add(
-                to,
-                "reconcile_attempts",
-                "Reconciliations that were started",
-            ),
-            successes: add(to, "reconcile_successes", "Reconciliations that succeeded"),
-            failures: add(to, "reconcile_failures", "Reconciliations that failed"),
-            ready: add(to, "app_ready", "Whether the App is up as its spec says"),
-            degraded: add(to, "app_degraded", "Whether an object is in trouble"),
-            paused: add(to, "app_paused", "Whether the App is paused or canceled"),
-            repairs: add(to, "repairs", "Repairs of drift"),
+            counters: COUNTERS.map(|(name, help)| add(to, name, help)),
+            gauges: GAUGES.map(|(name, help)| add(to, name, help)),
             deletes: add(to, "deletes", "Attempts to delete an App"),
             steps,
             registry,
@@ -121,15 +115,19 @@ impl Metrics {
             ("namespace", key.namespace.clone()),
             ("name", key.name.clone()),
         ];
+        let [attempts, successes, failures, repairs] =
+            (self.counters.each_ref()).map(|it| it.get_or_create_owned(&labels));
+        let [ready, degraded, paused] =
+            (self.gauges.each_ref()).map(|it| it.get_or_create_owned(&labels));
         AppSeries {
-            attempts: self.attempts.get_or_create_owned(&labels),
-            successes: self.successes.get_or_create_owned(&labels),
-            failures: self.failures.get_or_create_owned(&labels),
-            repairs: self.repairs.get_or_create_owned(&labels),
+            attempts,
+            successes,
+            failures,
+            repairs,
             gauges: Gauges {
-                ready: self.ready.get_or_create_owned(&labels),
-                degraded: self.degraded.get_or_create_owned(&labels),
-                paused: self.paused.get_or_create_owned(&labels),
+                ready,
+                degraded,
+                paused,
             },
             metrics: self.clone(),
             labels,
@@ -159,11 +157,10 @@ impl Metrics {
 
 impl Drop for AppSeries {
     fn drop(&mut self) {
-        let all = &self.metrics;
-        for family in [&all.attempts, &all.successes, &all.failures, &all.repairs] {
+        for family in &self.metrics.counters {
             family.remove(&self.labels);
         }
-        for family in [&all.ready, &all.degraded, &all.paused] {
+        for family in &self.metrics.gauges {
             family.remove(&self.labels);
         }
     }

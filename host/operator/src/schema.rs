@@ -1,45 +1,23 @@
-//! The words that CRDs are written in.
+//! Makes CRDs of the schemas that types have.
 
+use belay_manifest::overlay;
 pub use belay_spec::schema::parse;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::kind::Kind;
 
-pub fn text() -> Value {
-    json!({"type": "string"})
-}
-
-pub fn flag() -> Value {
-    json!({"type": "boolean"})
-}
-
-pub fn integer() -> Value {
-    json!({"type": "integer"})
-}
-
-pub fn time() -> Value {
-    json!({"type": "string", "format": "date-time", "nullable": true})
-}
-
-pub fn list(items: Value) -> Value {
-    json!({"type": "array", "items": items})
-}
-
-pub fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    let properties: Map<_, _> = (fields.into_iter().map(|(key, it)| (key.into(), it))).collect();
-    json!({"type": "object", "properties": properties})
-}
-
-/// `schema` with the keys of `more`, such as `required`.
+/// `schema` with the keywords of `more`, at any depth.
 pub fn with(mut schema: Value, more: Value) -> Value {
-    if let (Value::Object(schema), Value::Object(more)) = (&mut schema, more) {
-        schema.extend(more);
-    }
+    overlay(&mut schema, more);
     schema
 }
 
-pub fn described(description: &str, schema: Value) -> Value {
-    with(schema, json!({"description": description}))
+/// `schema` without some of its properties.
+pub fn without(mut schema: Value, names: &[&str]) -> Value {
+    if let Some(properties) = schema["properties"].as_object_mut() {
+        properties.retain(|name, _| !names.contains(&name.as_str()));
+    }
+    schema
 }
 
 /// A printer column; `type_` is `string`, `integer` or `date`.
@@ -47,18 +25,33 @@ pub fn column(name: &str, type_: &str, path: &str) -> Value {
     json!({"name": name, "type": type_, "jsonPath": path})
 }
 
-/// The CRD of a namespaced kind. It has the status subresource if `schema` has a status.
-pub fn definition(kind: Kind, schema: Value, columns: Vec<Value>) -> Value {
+/// One that only `-o wide` shows.
+pub fn wide_column(name: &str, path: &str) -> Value {
+    with(column(name, "string", path), json!({"priority": 1}))
+}
+
+pub fn age(name: &str) -> Value {
+    column(name, "date", ".metadata.creationTimestamp")
+}
+
+/// The schema of an object that needs a spec.
+pub fn root(spec: Value, status: Value) -> Value {
+    json!({"required": ["spec"], "properties": {"spec": spec, "status": status}})
+}
+
+/// The CRD of a namespaced kind. It has the status subresource if `root` has a status. `names` are
+/// its short names and categories.
+pub fn definition(kind: Kind, names: Value, root: Value, columns: &[Value]) -> Value {
     let mut version = json!({
         "name": kind.version,
         "served": true,
         "storage": true,
         "additionalPrinterColumns": columns,
     });
-    if schema["properties"]["status"].is_object() {
+    if root["properties"]["status"].is_object() {
         version["subresources"] = json!({"status": {}});
     }
-    version["schema"] = json!({"openAPIV3Schema": schema});
+    version["schema"] = json!({"openAPIV3Schema": with(root, json!({"type": "object"}))});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -66,7 +59,7 @@ pub fn definition(kind: Kind, schema: Value, columns: Vec<Value>) -> Value {
         "spec": {
             "group": kind.group,
             "scope": "Namespaced",
-            "names": {"kind": kind.kind, "plural": kind.plural},
+            "names": with(names, json!({"kind": kind.kind, "plural": kind.plural})),
             "versions": [version],
         },
     })

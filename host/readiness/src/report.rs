@@ -50,3 +50,18 @@ pub struct LogSource {
     /// Whether the failing run is the container's previous one, or will be after its restart.
     pub previous: bool,
 }
+
+impl Report {
+    /// With nothing to explain the verdict.
+    pub fn new(id: ObjectId, verdict: Verdict) -> Self {
+        Self {
+            id,
+            verdict,
+            children: Vec::new(),
+            causes: Vec::new(),
+            unreadable: Vec::new(),
+            restarts: 0,
+            unprobed_age: None,
+        }
+    }
+}

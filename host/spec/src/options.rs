@@ -94,6 +94,8 @@ options! {
 pub struct Span(pub Duration);
 
 impl Span {
+    pub const PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
+
     /// The one in a field of the object's spec, if any.
     pub fn at(object: &Object, field: &str) -> Result<Option<Self>> {
         let span = object.at(&["spec", field]).as_str().map(str::parse);
@@ -133,6 +135,6 @@ impl JsonSchema for Span {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$", "maxLength": 32})
+        json_schema!({"type": "string", "pattern": Self::PATTERN, "maxLength": 32})
     }
 }

@@ -1,11 +1,25 @@
 //! Between types and the JSON of custom resources.
 
 use anyhow::{Result, anyhow};
+use belay_manifest::Object;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+
+/// A time as Kubernetes writes it.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "", extend("format" = "date-time", "nullable" = true))]
+pub struct Time(String);
+
+impl From<Timestamp> for Time {
+    fn from(time: Timestamp) -> Self {
+        Self(format!("{time:.0}"))
+    }
+}
 
 /// The schema of `T` in the form that a CRD needs: whole, and with one type for each field.
 pub fn structural<T: JsonSchema>() -> Value {
@@ -64,6 +78,10 @@ fn make_structural(schema: &mut Map<String, Value>) {
     // The API server would write defaults into what users have stored, and knows no integer formats.
     let is_integer = schema.get("type").is_some_and(|it| it == "integer");
     schema.retain(|key, _| !(key == "default" || key == "title" || is_integer && key == "format"));
+    // So a default that is meant for it has a keyword of its own.
+    if let Some(default) = schema.remove("serverDefault") {
+        schema.insert("default".into(), default);
+    }
 }
 
 /// Reads `value`, which is at `place`, naming the field that is wrong. A null counts as unset.
@@ -81,4 +99,16 @@ pub fn parse<T: DeserializeOwned>(place: &str, value: &Value) -> Result<T> {
             path => anyhow!("{path}: {}", error.inner()),
         }
     })
+}
+
+/// The `spec` or `status` of an object that the API server has held against the schema of `T`.
+pub fn stored<T: DeserializeOwned + Default>(object: &Object, part: &str) -> T {
+    T::deserialize(object.at(&[part])).unwrap_or_default()
+}
+
+/// As JSON without the fields that are unset.
+pub fn sparse(value: impl Serialize) -> Value {
+    let mut value = json!(value);
+    belay_manifest::drop_nulls(&mut value);
+    value
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use belay_cluster::records::{Head, Inventory, Revision, RevisionInfo, State, Store, Vault};
+use belay_cluster::records::{
+    Head, Inventory, Predecessor, Revision, RevisionInfo, State, Store, Vault,
+};
 use belay_manifest::{Object, Redactor};
 
 use crate::Error;
@@ -107,6 +109,14 @@ impl Baseline {
     pub fn is_installed(&self) -> bool {
         let state = &self.head.state;
         state.predecessor.is_some() || state.repaired || state.last_good().is_some()
+    }
+
+    pub fn newest(&self) -> Option<&RevisionInfo> {
+        self.head.state.history.last()
+    }
+
+    pub fn predecessor(&self) -> Option<&Predecessor> {
+        self.head.state.predecessor.as_ref()
     }
 
     pub(crate) fn vault_changed(&self) -> bool {

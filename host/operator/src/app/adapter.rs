@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use belay_cluster::Cluster;
 use belay_manifest::Object;
-use futures::future::BoxFuture;
 use serde_json::Value;
 
 use super::{App, Destination, Failure, Report};
@@ -16,13 +16,12 @@ use crate::runtime::{ReconcileContext, Runtime};
 ///
 /// What it reads through the [`ReconcileContext`] is followed, so a change to that starts a run. It
 /// fails with a [`super::Rejection`] where it has a word of its own for the reason.
+#[async_trait]
 pub trait Adapter: Send + Sync {
     fn kind(&self) -> Kind;
 
     /// As in [`crate::runtime::Controller`].
-    fn start<'a>(&'a self, _runtime: &'a Arc<Runtime>) -> BoxFuture<'a, bool> {
-        Box::pin(async { true })
-    }
+    async fn start(&self, _runtime: &Arc<Runtime>) {}
 
     /// As in [`crate::runtime::Controller`].
     fn serves(&self, _object: &Object) -> bool {
@@ -41,27 +40,19 @@ pub trait Adapter: Send + Sync {
     fn steering(&self, object: &Object) -> Steering;
 
     /// Whether the App need not wait for one of [`Steering::depends_on`], however that stands.
-    fn waives<'a>(
-        &'a self,
-        _ctx: &'a ReconcileContext,
-        _dependency: &'a str,
-    ) -> BoxFuture<'a, Result<bool>> {
-        Box::pin(async { Ok(false) })
+    async fn waives(&self, _ctx: &ReconcileContext, _dependency: &str) -> Result<bool> {
+        Ok(false)
     }
 
     /// What deleting needs too, so it should ask for no more than it must.
-    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>>;
+    async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination>;
 
     /// Also called during a long deploy, to see whether there is something newer.
-    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>>;
+    async fn app(&self, ctx: &ReconcileContext) -> Result<App>;
 
     /// Runs before each deploy. `cluster` is the target, with the App's own rights.
-    fn prepare<'a>(
-        &'a self,
-        _ctx: &'a ReconcileContext,
-        _cluster: &'a Cluster,
-    ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async { Ok(()) })
+    async fn prepare(&self, _ctx: &ReconcileContext, _cluster: &Cluster) -> Result<()> {
+        Ok(())
     }
 
     /// The whole of the new status. `object` has the one before.

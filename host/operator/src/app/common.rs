@@ -1,108 +1,70 @@
 //! The fields that Belay's App and kapp-controller's spell alike.
 
-use anyhow::{Result, bail};
-use belay_dialects::given;
+use anyhow::{Result, ensure};
+use belay_dialects::Controls;
 use belay_dialects::recipe::Recipe;
 use belay_manifest::Object;
-use belay_spec::Options;
-use belay_spec::schema::structural;
+use belay_spec::schema::{stored, structural};
+use belay_spec::{AppSpec, Options, Span};
 use serde_json::Value;
 
-use super::{Destination, Identity, Steering};
-use crate::schema::{described, flag, object, text};
+use super::{App, Destination, Identity, Rejection, Steering};
+use crate::runtime::ReconcileContext;
 
 pub fn steering(object: &Object) -> Steering {
-    let is_set = |field| *object.at(&["spec", field]) == true;
+    let controls: Controls = stored(object, "spec");
     Steering {
-        paused: is_set("paused"),
-        canceled: is_set("canceled"),
-        noop_delete: is_set("noopDelete"),
+        paused: controls.paused,
+        canceled: controls.canceled,
+        noop_delete: controls.noop_delete,
         ..Steering::default()
     }
 }
 
-pub fn destination(object: &Object, record: String, delete: Options) -> Result<Destination> {
-    let own = object.namespace().to_owned();
-    let reference = |field| given(object, &["cluster", "kubeconfigSecretRef", field]);
-    let (identity, namespace) = match (given(object, &["serviceAccountName"]), reference("name")) {
-        (Some(name), _) => (
-            Identity::ServiceAccount {
-                namespace: own,
-                name,
-            },
-            None,
-        ),
-        (None, Some(secret)) => {
-            let identity = Identity::Kubeconfig {
-                namespace: own,
-                secret,
-                keys: vec![reference("key").unwrap_or_else(|| "value".into())],
-                context: None,
-            };
-            (identity, given(object, &["cluster", "namespace"]))
-        }
-        (None, None) => {
-            bail!("it needs spec.serviceAccountName or spec.cluster.kubeconfigSecretRef")
-        }
+/// With the namespace of the records, if the object names one.
+pub fn identity(object: &Object) -> Result<(Identity, Option<String>)> {
+    let controls: Controls = stored(object, "spec");
+    let (namespace, name) = (object.namespace().into(), controls.service_account_name);
+    if !name.is_empty() {
+        return Ok((Identity::ServiceAccount { namespace, name }, None));
+    }
+    let secret = controls.cluster.kubeconfig_secret_ref;
+    ensure!(
+        !secret.name.is_empty(),
+        "it needs spec.serviceAccountName or spec.cluster.kubeconfigSecretRef"
+    );
+    let given = |text: String| Some(text).filter(|it| !it.is_empty());
+    let identity = Identity::Kubeconfig {
+        namespace,
+        secret: secret.name,
+        keys: vec![given(secret.key).unwrap_or("value".into())],
+        context: None,
     };
+    Ok((identity, given(controls.cluster.namespace)))
+}
+
+pub fn destination(
+    ctx: &ReconcileContext,
+    record: String,
+    delete: Result<Options>,
+) -> Result<Destination> {
+    let delete = delete.map_err(Rejection::invalid_spec)?;
+    let (identity, namespace) = identity(&ctx.object).map_err(Rejection::invalid_spec)?;
     Ok(Destination {
         identity,
         record,
         namespace,
-        delete,
+        delete: ctx.config().options(delete),
     })
+}
+
+pub fn app(ctx: &ReconcileContext, spec: Result<AppSpec>) -> Result<App> {
+    let spec = spec.map_err(Rejection::invalid_spec)?;
+    let period = Span::at(&ctx.object, "syncPeriod").map_err(Rejection::invalid_spec)?;
+    Ok(App::new(spec, period, ctx.config()))
 }
 
 /// The schema of a spec with these fields, and `fetch` and `template`.
 pub fn spec_schema() -> Value {
-    let mut recipe = structural::<Recipe>();
-    let secret = object([
-        (
-            "name",
-            described("A Secret in the App's namespace.", text()),
-        ),
-        ("key", described("By default, `value`.", text())),
-    ]);
-    let cluster = object([
-        ("kubeconfigSecretRef", secret),
-        (
-            "namespace",
-            described(
-                "The namespace of the app's records. By default, the context's.",
-                text(),
-            ),
-        ),
-    ]);
-    object([
-        (
-            "serviceAccountName",
-            described("The App acts as this account of its namespace.", text()),
-        ),
-        (
-            "cluster",
-            described("The App acts as the user of a kubeconfig.", cluster),
-        ),
-        (
-            "defaultNamespace",
-            described("The namespace for objects that name none.", text()),
-        ),
-        ("fetch", recipe["properties"]["fetch"].take()),
-        ("template", recipe["properties"]["template"].take()),
-        (
-            "syncPeriod",
-            described("How often the sources are polled.", text()),
-        ),
-        (
-            "paused",
-            described("No reconciliation starts. Deleting still works.", flag()),
-        ),
-        (
-            "canceled",
-            described("Paused, and a running deploy is interrupted.", flag()),
-        ),
-        (
-            "noopDelete",
-            described("Deleting the App leaves its objects.", flag()),
-        ),
-    ])
+    crate::schema::with(structural::<Recipe>(), structural::<Controls>())
 }

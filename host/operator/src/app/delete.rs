@@ -51,12 +51,9 @@ impl Run<'_> {
             metrics.deleted(&ctx.tracked.key, result.is_ok());
             metrics.step_took("delete", started.elapsed());
         }
-        let detail = result.map_err(|error| {
-            anyhow!(
-                "{error:#}\nto let the App go and leave its objects, {}",
-                self.adapter.how_to_abandon()
-            )
-        })?;
+        let how = self.adapter.how_to_abandon();
+        let advice = format!("to let the App go and leave its objects, {how}");
+        let detail = result.map_err(|error| anyhow!("{error:#}\n{advice}"))?;
         ctx.event(false, "Deleted", detail).await;
         ctx.remove_finalizers(&finalizers).await?;
         tracing::info!(detail, "the App is deleted");

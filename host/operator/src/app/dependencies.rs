@@ -40,11 +40,8 @@ impl Run<'_> {
         }
         if let Some(cycle) = cycle_through(own, needs) {
             // Not followed, as each would answer the other's status with a new one.
-            anyhow::bail!(Rejection {
-                reason: "DependencyCycle",
-                message: format!("these Apps depend on each other: {}", cycle.join(" -> ")),
-                is_lasting: false,
-            });
+            let message = format!("these Apps depend on each other: {}", cycle.join(" -> "));
+            return Err(Rejection::passing("DependencyCycle", message));
         }
         // An App in between that a commit leaves alone is ready at once, and holds nothing back.
         let shares = |it: &Object| shared_sources::any(&ctx.object, it);

@@ -1,4 +1,7 @@
 //! Takes an App's job through the pipeline, as the App's own identity.
+//!
+//! Newer input interrupts the job. A deploy that fails is rolled back if the App asks for that, and
+//! the App is then held on the earlier revision until it renders something else.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,10 +19,10 @@ use super::home::Home;
 use super::job::Job;
 use super::marks::{self, HOME, Hold, NAMESPACES};
 use super::overtaking::{overtaken, sources_changed};
-use super::progress::ensure_good;
+use super::progress::{Progress, ensure_good};
 use super::reconcile::{Ended, Run};
 use super::rollback::{self, not_undone};
-use super::{Footprint, drift};
+use super::{Footprint, Report, drift};
 use crate::lock;
 use crate::runtime::{Cause, with_finalizers};
 
@@ -27,13 +30,14 @@ impl Run<'_> {
     pub(super) async fn deploy(&mut self) -> Result<Ended> {
         let (ctx, adapter, writing) = (self.ctx, self.adapter, self.writing.clone());
         let cancel = ctx.cancel.child_token();
-        let called_off = async {
+        let superseded = async {
             cancel.run_until_cancelled(sources_changed(ctx)).await;
+            // A repair that is under way has to release the app's lock first.
             drop(writing.lock().await);
         };
         let prepared = tokio::select! {
             prepared = Box::pin(self.prepare(&cancel)) => prepared,
-            () = called_off => return Ok(Ended::Interrupted),
+            () = superseded => return Ok(Ended::Interrupted),
         };
         if !matches!(prepared, Ok(Err(_))) {
             self.series().attempts.inc();
@@ -42,7 +46,8 @@ impl Run<'_> {
             Ok(job) => job,
             Err(ended) => return Ok(ended),
         };
-        let look_out = async {
+        // It never ends, so that a cancelled run still gets to record how far it came.
+        let cancel_if_overtaken = async {
             Box::pin(overtaken(&**adapter, ctx, &job)).await;
             ctx.tracked.enqueue(Cause::Change);
             cancel.cancel();
@@ -51,7 +56,7 @@ impl Run<'_> {
         let started = Instant::now();
         let ended = tokio::select! {
             ended = Box::pin(self.carry_out(&job, &cancel)) => ended,
-            never = look_out => match never {},
+            never = cancel_if_overtaken => match never {},
         };
         ctx.runtime.metrics.step_took("deploy", started.elapsed());
         match ended {
@@ -64,23 +69,12 @@ impl Run<'_> {
         if job.options.planning.engine.preview {
             return Box::pin(self.preview(job)).await;
         }
-        let (mut hold, store) = (job.hold.clone(), &job.deployer.store);
+        let mut hold = job.hold.clone();
         let mut deployed = self.pipeline(job, &job.wanted, hold.as_ref()).await?;
         if hold.is_none() && job.options.rollback_on_failure && !cancel.is_cancelled() {
-            hold = self.hold_after(&deployed, store).await?;
+            hold = self.hold_after(&deployed, &job.deployer.store).await?;
             if let Some(hold) = &mut hold {
-                self.series().failures.inc();
-                hold.input = job.input.clone().unwrap_or_default();
-                let failed = lock(&job.imprint).clone();
-                if let Some(failed) = failed {
-                    hold.renders = rollback::sealed(&failed, store).await?;
-                }
-                self.note(Some(hold)).await?;
-                let earlier = Wanted::Undone(deployed.failed_revision().unwrap_or_default());
-                // Its plan is not needed any more, and may be large.
-                drop(deployed);
-                let undone = self.pipeline(job, &earlier, Some(hold)).await;
-                deployed = undone.with_context(|| not_undone(hold))?;
+                deployed = self.roll_back(job, deployed, hold).await?;
             }
         }
         if let Some(hold) = &mut hold {
@@ -101,6 +95,27 @@ impl Run<'_> {
         })
     }
 
+    /// The hold is noted first, so that no restart deploys the failed input again.
+    async fn roll_back(
+        &mut self,
+        job: &Job,
+        failed: Deployed,
+        hold: &mut Hold,
+    ) -> Result<Deployed> {
+        self.series().failures.inc();
+        hold.input = job.input.clone().unwrap_or_default();
+        let render = lock(&job.imprint).clone();
+        if let Some(render) = render {
+            hold.renders = rollback::sealed(&render, &job.deployer.store).await?;
+        }
+        self.note(Some(hold)).await?;
+        let earlier = Wanted::Undone(failed.failed_revision().unwrap_or_default());
+        // Its plan is not needed any more, and may be large.
+        drop(failed);
+        let undone = self.pipeline(job, &earlier, Some(hold)).await;
+        undone.with_context(|| not_undone(hold))
+    }
+
     /// Has a change to the objects, from the state that a run has left, bring another reconcile.
     pub(super) fn guard(&mut self, summary: &Summary) {
         let (memory, ctx) = (&mut *self.memory, self.ctx);
@@ -109,6 +124,7 @@ impl Run<'_> {
         }
     }
 
+    /// Plans and runs once, and puts the result into the report.
     async fn pipeline(
         &mut self,
         job: &Job,
@@ -128,22 +144,8 @@ impl Run<'_> {
         if (summary.revision.is_some() || !was_final) && summary.outcome != Outcome::Interrupted {
             history = job.deployer.store.head().await?.state.history;
         }
-        let left = hold.and_then(|hold| rollback::left(hold, &history));
-        self.progress.edit(|report| {
-            report.made_revision |= summary.revision.is_some();
-            report.revision = history.last().map(|it| it.number);
-            report.running = history.iter().rfind(|it| it.outcome.is_good()).cloned();
-            report.attempted = left.or(history.last().filter(|_| hold.is_none())).cloned();
-            report.message = match report.revision {
-                Some(number) => format!("revision {number} is deployed"),
-                None => "deployed".into(),
-            };
-            let verdicts = summary
-                .objects
-                .iter()
-                .map(|it| (it.id.clone(), it.verdict.clone()));
-            report.objects = verdicts.collect();
-        });
+        self.progress
+            .edit(|report| report_run(report, summary, &history, hold));
         if let Some(revisions) = self.progress.report().revisions() {
             self.progress.say(&revisions);
         }
@@ -151,14 +153,10 @@ impl Run<'_> {
     }
 
     async fn preview(&mut self, job: &Job) -> Result<Ended> {
-        let plan = job
-            .deployer
-            .preview(&job.wanted, &job.options.planning)
-            .await;
-        let plan = plan.inspect_err(|_| self.blame_step())?;
-        for change in plan.changes().iter().filter(|it| it.op.is_listed()) {
-            self.progress
-                .say(&format!("would {} {}", change.op, change.id));
+        let plan = job.deployer.preview(&job.wanted, &job.options.planning);
+        let plan = plan.await.inspect_err(|_| self.blame_step())?;
+        for Change { op, id, .. } in plan.changes().iter().filter(|it| it.op.is_listed()) {
+            self.progress.say(&format!("would {op} {id}"));
         }
         let message = format!("only planned: {}", plan.summary());
         self.progress.say(&message);
@@ -179,10 +177,8 @@ impl Run<'_> {
     fn review(&self, job: &Job) -> Review {
         let (ctx, progress) = (self.ctx.clone(), self.progress.clone());
         let (store, identity) = (job.deployer.store.clone(), job.identity.clone());
-        let (finalizers, who) = (
-            self.adapter.finalizers(&ctx.object),
-            job.options.run.who.clone(),
-        );
+        let finalizers = self.adapter.finalizers(&ctx.object);
+        let who = job.options.run.who.clone();
         let runtime = tokio::runtime::Handle::current();
         Arc::new(move |plan: &Plan| {
             // Whatever was refused memory may have been passed over, and be missing from the plan.
@@ -195,21 +191,7 @@ impl Run<'_> {
             let namespaces = Vec::from_iter(namespaces).join(",");
             let home = Home::new(&ctx.object, &identity, &store, &plan.baseline().vault);
             let home = json!(home).to_string();
-            progress.say(&format!("plan: {}", plan.summary()));
-            for line in plan.data().iter().map(data_line) {
-                progress.say(&line);
-            }
-            progress.edit(|report| report.footprint = Some(footprint));
-            if plan.makes_revision() {
-                progress.start_afresh();
-                progress.edit(|report| {
-                    report.running = plan.baseline().head.state.last_good().cloned();
-                    report.attempted = Some(next_revision(plan, &who));
-                });
-            } else if plan.has_changes() {
-                progress.make_news();
-                progress.edit(|report| report.message = "repairing".into());
-            }
+            report_plan(&progress, plan, footprint, &who);
             runtime.block_on(ctx.edit_metadata(|object: &Object| {
                 let notes = [(NAMESPACES, Some(&*namespaces)), (HOME, Some(&*home))];
                 let mut edit = marks::annotate(object, &notes);
@@ -222,19 +204,47 @@ impl Run<'_> {
     }
 }
 
-fn data_line(change: &Change) -> String {
-    let notes = change.notes.iter().map(|note| format!(" ({note})"));
-    format!(
-        "stored data: {} {}{}",
-        change.op,
-        change.id,
-        String::from_iter(notes)
-    )
+fn report_plan(progress: &Progress, plan: &Plan, footprint: Footprint, who: &str) {
+    progress.say(&format!("plan: {}", plan.summary()));
+    for Change { op, id, notes, .. } in plan.data() {
+        let notes = String::from_iter(notes.iter().map(|note| format!(" ({note})")));
+        progress.say(&format!("stored data: {op} {id}{notes}"));
+    }
+    progress.edit(|report| report.footprint = Some(footprint));
+    if plan.makes_revision() {
+        progress.start_afresh();
+        progress.edit(|report| {
+            report.running = plan.baseline().head.state.last_good().cloned();
+            report.attempted = Some(next_revision(plan, who));
+        });
+    } else if plan.has_changes() {
+        progress.make_news();
+        progress.edit(|report| report.message = "repairing".into());
+    }
+}
+
+fn report_run(
+    report: &mut Report,
+    summary: &Summary,
+    history: &[RevisionInfo],
+    hold: Option<&Hold>,
+) {
+    report.made_revision |= summary.revision.is_some();
+    report.revision = history.last().map(|it| it.number);
+    report.running = history.iter().rfind(|it| it.outcome.is_good()).cloned();
+    let attempted = hold.map_or(history.last(), |hold| rollback::left(hold, history));
+    report.attempted = attempted.cloned();
+    report.message = match report.revision {
+        Some(number) => format!("revision {number} is deployed"),
+        None => "deployed".into(),
+    };
+    let objects = summary.objects.iter();
+    report.objects = Vec::from_iter(objects.map(|it| (it.id.clone(), it.verdict.clone())));
 }
 
 /// The revision that `plan` is about to make.
 fn next_revision(plan: &Plan, who: &str) -> RevisionInfo {
-    let newest = plan.baseline().head.state.history.last();
+    let newest = plan.baseline().newest();
     RevisionInfo {
         number: newest.map_or(1, |it| it.number.saturating_add(1)),
         who: who.into(),
@@ -246,10 +256,8 @@ fn next_revision(plan: &Plan, who: &str) -> RevisionInfo {
 
 /// Whether a revision that was up is down, though all of it is in place.
 fn has_gone_down(deployed: &Deployed) -> bool {
-    let (summary, history) = (
-        &deployed.summary,
-        &deployed.plan.baseline().head.state.history,
-    );
-    (summary.outcome, summary.revision, summary.not_done) == (Outcome::Failed, None, 0)
-        && (history.last()).is_some_and(|it| it.outcome == Outcome::Succeeded)
+    let (summary, newest) = (&deployed.summary, deployed.plan.baseline().newest());
+    let was_up = newest.is_some_and(|it| it.outcome == Outcome::Succeeded);
+    let is_in_place = summary.revision.is_none() && summary.not_done == 0;
+    was_up && is_in_place && summary.outcome == Outcome::Failed
 }

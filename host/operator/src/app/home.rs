@@ -4,7 +4,7 @@
 //! there would orphan the objects, and deleting them first would destroy data that nobody asked to
 //! lose. So the App is refused until it points back, or someone says to leave them.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use belay_cluster::records::{self, Store, Vault};
 use belay_manifest::{Object, digest, keyed_digest};
 use serde::{Deserialize, Serialize};
@@ -98,10 +98,8 @@ impl Home {
             }
             _ => " of another cluster".into(),
         };
-        format!(
-            "as `{}` in namespace {}{cluster}",
-            self.record, self.namespace
-        )
+        let (record, namespace) = (&self.record, &self.namespace);
+        format!("as `{record}` in namespace {namespace}{cluster}")
     }
 }
 
@@ -116,7 +114,7 @@ pub async fn ensure_at_home(
         // The first release noted no home, but it left records wherever it deployed.
         let was_served = has_deployed && ctx.object.annotation(NAMESPACES).is_some();
         if was_served && !store.head().await?.exists() {
-            bail!(moved("somewhere else, or its records were deleted"));
+            return Err(moved("somewhere else, or its records were deleted"));
         }
         return Ok(());
     };
@@ -132,19 +130,16 @@ pub async fn ensure_at_home(
     {
         return Ok(());
     }
-    bail!(moved(&home.describe(is_same_cluster)))
+    Err(moved(&home.describe(is_same_cluster)))
 }
 
-fn moved(whereabouts: &str) -> Rejection {
-    Rejection {
-        reason: "DestinationChanged",
-        message: format!(
-            "the app was deployed {whereabouts}, and its objects would be left behind\n\
-             point the App back, and delete it to remove them; \
-             or leave them, with `belay app kick --leave-behind`"
-        ),
-        is_lasting: false,
-    }
+fn moved(whereabouts: &str) -> anyhow::Error {
+    let message = format!(
+        "the app was deployed {whereabouts}, and its objects would be left behind\n\
+         point the App back, and delete it to remove them; \
+         or leave them, with `belay app kick --leave-behind`"
+    );
+    Rejection::passing("DestinationChanged", message)
 }
 
 #[cfg(test)]

@@ -83,17 +83,14 @@ impl Identities {
     ) -> Result<Arc<Connection>> {
         match identity {
             Identity::ServiceAccount { namespace, name } => {
-                let connection = self.shared((identity.clone(), String::new()), || {
-                    self.anonymous.acting_as(
-                        namespace,
-                        Arc::new(Tokens {
-                            issuer: self.own.clone(),
-                            namespace: namespace.clone(),
-                            name: name.clone(),
-                            current: Default::default(),
-                        }),
-                    )
-                });
+                let tokens = Tokens {
+                    issuer: self.own.clone(),
+                    namespace: namespace.clone(),
+                    name: name.clone(),
+                    current: Default::default(),
+                };
+                let connect = || self.anonymous.acting_as(namespace, Arc::new(tokens));
+                let connection = self.shared((identity.clone(), String::new()), connect);
                 connection.cluster.authenticate().await?;
                 let user = format!("system:serviceaccount:{namespace}:{name}");
                 let check = || check_user(&connection.cluster, &user);

@@ -8,6 +8,7 @@ use anyhow::Result;
 use belay_engine::{Event, Events, Summary};
 use belay_manifest::{ObjectId, count};
 use jiff::Timestamp;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::troubles::Troubles;
@@ -49,13 +50,10 @@ struct State {
 
 /// `text`, or as much of it as fits.
 fn clip(text: &str, bytes: usize) -> String {
-    let fitting = &text[..text.floor_char_boundary(bytes)];
-    let mark = if fitting.len() < text.len() {
-        " ..."
-    } else {
-        ""
-    };
-    format!("{fitting}{mark}")
+    match text.len() > bytes {
+        true => format!("{} ...", &text[..text.floor_char_boundary(bytes)]),
+        false => text.into(),
+    }
 }
 
 impl Progress {
@@ -180,11 +178,7 @@ impl Progress {
         // A write that has begun is seen through, or it could land after the last one.
         let show = async {
             let mut pause = FIRST_SHOWN_AFTER;
-            while done
-                .run_until_cancelled(tokio::time::sleep(pause))
-                .await
-                .is_some()
-            {
+            while timeout(pause, done.cancelled()).await.is_err() {
                 self.show_progress().await;
                 pause = SHOWN_EVERY;
             }
@@ -252,39 +246,22 @@ impl Progress {
 
     /// The report of a run that has ended in `phase`. The step that it ended in gets `error`.
     pub fn conclude(&self, phase: Phase, error: Option<&str>) -> Report {
-        let mut report = Report {
-            phase,
-            ..self.report()
-        };
-        end_steps(&mut report, error);
+        let mut report = self.report();
+        report.phase = phase;
+        report.end_steps(error);
         report
     }
 
     /// For a run that goes on without that step.
     pub fn fail_step(&self, error: &str) {
-        self.edit(|report| end_steps(report, Some(error)));
+        self.edit(|report| report.end_steps(Some(error)));
     }
 }
 
 fn line_of(report: &belay_readiness::Report) -> String {
     let cause = report.causes.first().map(|cause| &cause.message);
-    format!(
-        "{}: {}",
-        report.id,
-        cause.unwrap_or(&report.verdict.message)
-    )
-}
-
-/// Ends the steps that are under way.
-fn end_steps(report: &mut Report, error: Option<&str>) {
-    let steps = [&mut report.fetch, &mut report.template, &mut report.deploy];
-    for step in steps
-        .into_iter()
-        .flatten()
-        .filter(|it| it.finished.is_none())
-    {
-        (step.finished, step.error) = (Some(Timestamp::now()), error.map(Into::into));
-    }
+    let message = cause.unwrap_or(&report.verdict.message);
+    format!("{}: {message}", report.id)
 }
 
 impl StepReport {

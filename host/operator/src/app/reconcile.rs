@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use belay_budget::Refusal;
 use belay_manifest::Object;
 use belay_spec::Options;
-use futures::future::BoxFuture;
 
 use super::dependencies::Obstacles;
 use super::identity::Connection;
@@ -78,13 +78,14 @@ pub(super) struct Run<'a> {
     pub writing: Arc<tokio::sync::Mutex<()>>,
 }
 
+#[async_trait]
 impl Controller for Reconciler {
     fn kind(&self) -> Kind {
         self.0.kind()
     }
 
-    fn start<'a>(&'a self, runtime: &'a Arc<Runtime>) -> BoxFuture<'a, bool> {
-        self.0.start(runtime)
+    async fn start(&self, runtime: &Arc<Runtime>) {
+        self.0.start(runtime).await;
     }
 
     fn serves(&self, object: &Object) -> bool {
@@ -114,74 +115,71 @@ impl Controller for Reconciler {
         }
     }
 
-    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
+    async fn reconcile(&self, ctx: Arc<ReconcileContext>) -> Result<Requeue> {
         let adapter = self.0.clone();
-        Box::pin(on_own_thread(move || async move {
-            let (adapter, object) = (&adapter, &ctx.object);
-            let (steering, recalled) = (adapter.steering(object), adapter.recall(object));
-            let is_deleting = object.is_being_deleted();
-            let report = Report {
-                phase: if is_deleting {
-                    Phase::Deleting
-                } else {
-                    Phase::Reconciling
-                },
-                message: if is_deleting { "deleting" } else { "deploying" }.into(),
-                generation: object.generation().unwrap_or_default(),
-                failures: recalled.failures,
-                is_degraded: recalled.is_degraded && !is_deleting,
-                ..Report::default()
-            };
-            // A retry of the same is not, until it gets somewhere.
-            let is_news = recalled.is_suspended
-                || (!recalled.is_ready && recalled.failure.is_none())
-                || (is_deleting && ctx.causes.change);
-            let memory = ctx.memory::<tokio::sync::Mutex<Memory>>();
-            let mut memory = memory.lock().await;
-            let (is_first, settings) = (memory.settings.is_none(), input::settings(object));
-            let is_same_spec = memory.settings.replace(settings.clone()) == Some(settings)
-                || recalled.failure.is_some();
-            let standing =
-                (recalled.deploy_failure.clone()).filter(|_| is_same_spec && !is_deleting);
-            let gauges = memory.series(&ctx).gauges.clone();
-            let progress = Progress::new(
-                adapter.clone(),
-                ctx.clone(),
-                gauges.clone(),
-                report,
-                standing,
-                is_news,
-            );
-            let progress = Arc::new(progress);
-            let mut run = Run {
-                adapter,
-                ctx: &ctx,
-                progress: &progress,
-                memory: &mut memory,
-                steering,
-                recalled,
-                reason: "InvalidSpec",
-                sync_period: ctx.config().sync_period(None),
-                polls: false,
-                request: None,
-                options: None,
-                has_run: false,
-                writing: Arc::default(),
-            };
-            let next = run.reconcile().await;
-            // The status may not say what happened, so the next reconcile must look again.
-            run.memory.is_settled &= next.is_ok();
-            let now = adapter.recall(&ctx.latest());
-            // Nobody looks at a paused App, so its last verdict stands, as in its status.
-            if !(now.is_suspended && run.recalled.is_suspended) || is_first {
-                let was_ready = now.is_suspended && run.recalled.was_ready;
-                gauges.ready.set((now.is_ready || was_ready).into());
-            }
-            gauges.paused.set(now.is_suspended.into());
-            gauges.degraded.set(now.is_degraded.into());
-            next
-        }))
+        on_own_thread(move || reconcile(adapter, ctx)).await
     }
+}
+
+async fn reconcile(adapter: Arc<dyn Adapter>, ctx: Arc<ReconcileContext>) -> Result<Requeue> {
+    let (adapter, object) = (&adapter, &ctx.object);
+    let (steering, recalled) = (adapter.steering(object), adapter.recall(object));
+    let is_deleting = object.is_being_deleted();
+    let report = Report {
+        phase: Phase::under_way(object),
+        message: if is_deleting { "deleting" } else { "deploying" }.into(),
+        generation: object.generation().unwrap_or_default(),
+        failures: recalled.failures,
+        is_degraded: recalled.is_degraded && !is_deleting,
+        ..Report::default()
+    };
+    // A retry of the same is not, until it gets somewhere.
+    let is_news = recalled.is_suspended
+        || (!recalled.is_ready && recalled.failure.is_none())
+        || (is_deleting && ctx.causes.change);
+    let memory = ctx.memory::<tokio::sync::Mutex<Memory>>();
+    let mut memory = memory.lock().await;
+    let (is_first, settings) = (memory.settings.is_none(), input::settings(object));
+    let is_same_spec =
+        memory.settings.replace(settings.clone()) == Some(settings) || recalled.failure.is_some();
+    let standing = (recalled.deploy_failure.clone()).filter(|_| is_same_spec && !is_deleting);
+    let gauges = memory.series(&ctx).gauges.clone();
+    let progress = Progress::new(
+        adapter.clone(),
+        ctx.clone(),
+        gauges.clone(),
+        report,
+        standing,
+        is_news,
+    );
+    let progress = Arc::new(progress);
+    let mut run = Run {
+        adapter,
+        ctx: &ctx,
+        progress: &progress,
+        memory: &mut memory,
+        steering,
+        recalled,
+        reason: "InvalidSpec",
+        sync_period: ctx.config().sync_period(None),
+        polls: false,
+        request: None,
+        options: None,
+        has_run: false,
+        writing: Arc::default(),
+    };
+    let next = run.reconcile().await;
+    // The status may not say what happened, so the next reconcile must look again.
+    run.memory.is_settled &= next.is_ok();
+    let now = adapter.recall(&ctx.latest());
+    // Nobody looks at a paused App, so its last verdict stands, as in its status.
+    if !(now.is_suspended && run.recalled.is_suspended) || is_first {
+        let was_ready = now.is_suspended && run.recalled.was_ready;
+        gauges.ready.set((now.is_ready || was_ready).into());
+    }
+    gauges.paused.set(now.is_suspended.into());
+    gauges.degraded.set(now.is_degraded.into());
+    next
 }
 
 impl Memory {

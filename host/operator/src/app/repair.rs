@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use belay_engine::{Op, Plan};
-use belay_manifest::{Object, items};
+use belay_manifest::{Object, at_most, items};
 use serde_json::Value;
 
 const MOST_OBJECTS: usize = 10;
@@ -36,12 +36,9 @@ fn edits(live: &Object, before: &Object, after: &Object) -> String {
     let owners = entries.filter_map(|it| Some((it["manager"].as_str()?, &it["fieldsV1"])));
     let mut found = Vec::new();
     compare("", &before.0, &after.0, owners.collect(), &mut found);
-    let more = found.len().saturating_sub(MOST_FIELDS);
-    found.truncate(MOST_FIELDS);
-    found.extend((more > 0).then(|| format!("and {more} more")));
     match found.is_empty() {
         true => "it was changed".into(),
-        false => found.join(", "),
+        false => at_most(MOST_FIELDS, found).join(", "),
     }
 }
 

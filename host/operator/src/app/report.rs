@@ -1,10 +1,11 @@
 //! How a run stands, in terms that each adapter turns into its own status.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use belay_cluster::records::RevisionInfo;
 use belay_engine::Plan;
-use belay_manifest::ObjectId;
+use belay_manifest::{Object, ObjectId};
 use belay_readiness::Verdict;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -52,6 +53,16 @@ pub struct Report {
 }
 
 impl Report {
+    /// Ends the steps that are under way.
+    pub fn end_steps(&mut self, error: Option<&str>) {
+        let steps = [&mut self.fetch, &mut self.template, &mut self.deploy];
+        for step in steps.into_iter().flatten() {
+            if step.finished.is_none() {
+                (step.finished, step.error) = (Some(Timestamp::now()), error.map(Into::into));
+            }
+        }
+    }
+
     /// What is running and, if that is something else, what was attempted.
     pub fn revisions(&self) -> Option<String> {
         let running = self.running.as_ref().map(|it| it.number);
@@ -89,6 +100,22 @@ pub enum Phase {
     DeleteFailed,
 }
 
+impl Phase {
+    pub fn under_way(object: &Object) -> Self {
+        match object.is_being_deleted() {
+            true => Self::Deleting,
+            false => Self::Reconciling,
+        }
+    }
+
+    pub fn failed(object: &Object) -> Self {
+        match object.is_being_deleted() {
+            true => Self::DeleteFailed,
+            false => Self::Failed,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     /// A [`Rejection`]'s, or else `InvalidSpec`, `IdentityFailed`, `FetchFailed`, `TemplateFailed`,
@@ -124,12 +151,24 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub fn lasting(reason: &'static str, cause: impl std::fmt::Display) -> anyhow::Error {
+    fn error(reason: &'static str, cause: impl Display, is_lasting: bool) -> anyhow::Error {
         anyhow::Error::new(Self {
             reason,
             message: format!("{cause:#}"),
-            is_lasting: true,
+            is_lasting,
         })
+    }
+
+    pub fn lasting(reason: &'static str, cause: impl Display) -> anyhow::Error {
+        Self::error(reason, cause, true)
+    }
+
+    pub fn passing(reason: &'static str, cause: impl Display) -> anyhow::Error {
+        Self::error(reason, cause, false)
+    }
+
+    pub fn reason_of(error: &anyhow::Error) -> Option<&'static str> {
+        error.downcast_ref::<Self>().map(|it| it.reason)
     }
 
     pub fn invalid_spec(cause: anyhow::Error) -> anyhow::Error {
@@ -158,21 +197,15 @@ pub struct Footprint {
 impl Footprint {
     /// Of what is there before or after the plan has run.
     pub fn of(plan: &Plan, label: String) -> Self {
-        let mut footprint = Self {
-            label,
-            ..Self::default()
+        let ids = Vec::from_iter(plan.changes().into_iter().map(|change| change.id));
+        let namespace = |id: &ObjectId| match id.namespace.as_str() {
+            "" => CLUSTER_SCOPE.into(),
+            name => name.into(),
         };
-        for ObjectId {
-            group,
-            kind,
-            namespace,
-            ..
-        } in plan.changes().into_iter().map(|change| change.id)
-        {
-            let namespace = Some(namespace).filter(|it| !it.is_empty());
-            (footprint.namespaces).insert(namespace.unwrap_or_else(|| CLUSTER_SCOPE.into()));
-            footprint.kinds.insert((group, kind));
+        Self {
+            label,
+            namespaces: ids.iter().map(namespace).collect(),
+            kinds: ids.into_iter().map(|id| (id.group, id.kind)).collect(),
         }
-        footprint
     }
 }

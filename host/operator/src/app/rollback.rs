@@ -118,10 +118,6 @@ impl Run<'_> {
 
 /// The first cause is the one to act on, so a failed rollback must not replace it.
 pub fn not_undone(hold: &Hold) -> String {
-    let cause = hold.cause.iter().map(|cause| format!("{cause}\n"));
-    format!(
-        "{}the rollback to revision {} has failed",
-        String::from_iter(cause),
-        hold.to
-    )
+    let cause = String::from_iter(hold.cause.iter().map(|cause| format!("{cause}\n")));
+    format!("{cause}the rollback to revision {} has failed", hold.to)
 }

@@ -83,10 +83,7 @@ impl Run<'_> {
 
     /// Records an Event if the run has put a good revision back as it was.
     pub(super) async fn tell_of_repair(&mut self, deployed: &Deployed) {
-        let (summary, newest) = (
-            &deployed.summary,
-            deployed.plan.baseline().head.state.history.last(),
-        );
+        let (summary, newest) = (&deployed.summary, deployed.plan.baseline().newest());
         let is_repair = summary.revision.is_none() && summary.written > 0;
         if !is_repair || !newest.is_some_and(|it| it.outcome.is_good()) {
             return;

@@ -5,8 +5,9 @@ use belay_spec::schema::structural;
 use serde_json::{Value, json};
 
 use super::APP;
+use super::status::Status;
 use crate::app::common;
-use crate::schema::{self, column, flag, integer, list, object, text, time, with};
+use crate::schema::{self, age, column, root};
 
 /// kapp-controller's takes whatever has the right types, and leaves the rest to the status.
 pub fn loosen(schema: &mut Value) {
@@ -17,13 +18,9 @@ pub fn loosen(schema: &mut Value) {
         !(key == "required" || key == "oneOf" || key.starts_with("min") || key.starts_with("max"))
     });
     keywords.get_mut("items").into_iter().for_each(loosen);
-    let fields = keywords
-        .get_mut("properties")
-        .and_then(Value::as_object_mut);
-    fields
-        .into_iter()
-        .flatten()
-        .for_each(|(_, field)| loosen(field));
+    if let Some(Value::Object(fields)) = keywords.get_mut("properties") {
+        fields.values_mut().for_each(loosen);
+    }
 }
 
 pub fn spec_schema() -> Value {
@@ -33,51 +30,12 @@ pub fn spec_schema() -> Value {
     spec
 }
 
-pub fn status_schema() -> Value {
-    let step = object([
-        ("exitCode", integer()),
-        ("error", text()),
-        ("stdout", text()),
-        ("stderr", text()),
-        ("startedAt", time()),
-        ("updatedAt", time()),
-    ]);
-    let associated = object([
-        ("label", text()),
-        ("namespaces", list(text())),
-        (
-            "groupKinds",
-            list(object([("group", text()), ("kind", text())])),
-        ),
-    ]);
-    let mut deploy = step.clone();
-    deploy["properties"]["finished"] = flag();
-    deploy["properties"]["kapp"] = object([("associatedResources", associated)]);
-    let condition = object(["type", "status", "reason", "message"].map(|name| (name, text())));
-    object([
-        ("observedGeneration", integer()),
-        ("conditions", list(condition)),
-        ("friendlyDescription", text()),
-        ("usefulErrorMessage", text()),
-        ("managedAppName", text()),
-        ("consecutiveReconcileSuccesses", integer()),
-        ("consecutiveReconcileFailures", integer()),
-        ("fetch", step.clone()),
-        ("template", step.clone()),
-        ("deploy", deploy),
-        ("inspect", step),
-    ])
-}
-
 pub fn definition() -> Value {
-    let root = object([("spec", spec_schema()), ("status", status_schema())]);
-    let columns = vec![
+    let columns = [
         column("Description", "string", ".status.friendlyDescription"),
         column("Since-Deploy", "date", ".status.deploy.startedAt"),
-        column("Age", "date", ".metadata.creationTimestamp"),
+        age("Age"),
     ];
-    let mut definition =
-        schema::definition(APP, with(root, json!({"required": ["spec"]})), columns);
-    definition["spec"]["names"]["categories"] = json!(["carvel"]);
-    definition
+    let root = root(spec_schema(), structural::<Status>());
+    schema::definition(APP, json!({"categories": ["carvel"]}), root, &columns)
 }

@@ -31,10 +31,8 @@ const USUAL_NAMESPACES: [&str; 2] = ["kapp-controller", "tkg-system"];
 
 pub fn rules() -> Vec<Value> {
     let to_watch = |(kind, name): (Kind, &str)| {
-        with(
-            rule(kind.group, kind.plural, "list watch"),
-            json!({"resourceNames": [name]}),
-        )
+        let rule = rule(kind.group, kind.plural, "list watch");
+        with(rule, json!({"resourceNames": [name]}))
     };
     SIGNS.map(to_watch).into()
 }
@@ -55,17 +53,13 @@ fn runs(seen: &Seen) -> bool {
         .map(|it| it.text(&["spec", "service", "namespace"]));
     let home = home.filter(|namespace| !namespace.is_empty());
     let has_pods = |it: &Object| {
-        ["spec", "status"]
-            .iter()
-            .any(|part| it.int(&[part, "replicas"]) > Some(0))
+        it.int(&["spec", "replicas"])
+            .max(it.int(&["status", "replicas"]))
+            > Some(0)
     };
-    let mut usual = USUAL_NAMESPACES
-        .iter()
-        .filter_map(|it| deployments.get(*it));
-    usual.any(has_pods)
-        || home
-            .map(|it| deployments.get(it))
-            .any(|it| it.is_none_or(has_pods))
+    let runs_in = |namespace: &str| deployments.get(namespace).map(has_pods);
+    USUAL_NAMESPACES.map(runs_in).contains(&Some(true))
+        || home.map(runs_in).any(|it| it != Some(false))
 }
 
 /// Whether its own API server has the packages, or may have.

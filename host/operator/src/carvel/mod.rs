@@ -7,20 +7,19 @@ pub mod status;
 use std::sync::Arc;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use belay_dialects::carvel::{self, is_marked};
 use belay_manifest::Object;
-use belay_spec::Span;
-use futures::future::BoxFuture;
 use serde_json::Value;
 
-pub use definition::{loosen, spec_schema, status_schema};
+pub use definition::loosen;
 
 use crate::app::common;
-use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Rejection, Report, Steering};
+use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Report, Steering};
 use crate::family::{Family, rules_to_serve};
 use crate::kind::Kind;
+use crate::native;
 use crate::runtime::{ReconcileContext, Runtime};
-use crate::{Config, native};
 use kapp_controller::KappController;
 
 pub const APP: Kind = Kind::new(carvel::GROUP, "v1alpha1", "App", "apps");
@@ -47,32 +46,14 @@ pub struct Carvel {
     kapp_controller: KappController,
 }
 
-fn app(object: &Object, config: &Config) -> Result<App> {
-    Ok(App::new(
-        carvel::spec(object)?,
-        Span::at(object, "syncPeriod")?,
-        config,
-    ))
-}
-
-fn destination(object: &Object, config: &Config) -> Result<Destination> {
-    common::destination(
-        object,
-        carvel::name(object),
-        config.options(carvel::delete_options(object)?),
-    )
-}
-
+#[async_trait]
 impl Adapter for Carvel {
     fn kind(&self) -> Kind {
         APP
     }
 
-    fn start<'a>(&'a self, runtime: &'a Arc<Runtime>) -> BoxFuture<'a, bool> {
-        Box::pin(async {
-            self.kapp_controller.follow(runtime).await;
-            true
-        })
+    async fn start(&self, runtime: &Arc<Runtime>) {
+        self.kapp_controller.follow(runtime).await;
     }
 
     fn serves(&self, object: &Object) -> bool {
@@ -96,15 +77,14 @@ impl Adapter for Carvel {
         }
     }
 
-    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>> {
-        Box::pin(async { destination(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec) })
+    async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination> {
+        let delete = carvel::delete_options(&ctx.object);
+        common::destination(ctx, carvel::name(&ctx.object), delete)
     }
 
-    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>> {
-        Box::pin(async {
-            let app = app(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec)?;
-            crate::packaging::check_app(ctx).await.map(|()| app)
-        })
+    async fn app(&self, ctx: &ReconcileContext) -> Result<App> {
+        let app = common::app(ctx, carvel::spec(&ctx.object))?;
+        crate::packaging::check_app(ctx).await.map(|()| app)
     }
 
     fn status(&self, object: &Object, report: &Report) -> Value {

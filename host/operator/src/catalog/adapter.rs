@@ -4,12 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use belay_cluster::{Cluster, records};
 use belay_dialects::carvel::is_marked;
-use belay_dialects::recipe::{PluginStep, Recipe, TemplateStep};
+use belay_dialects::giantswarm::{self, CatalogApp, Restrictions, release_name, spec_of};
 use belay_manifest::Object;
-use belay_spec::Options;
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -19,7 +18,6 @@ use super::entries::entry_name;
 use super::gather::{Gathered, find_catalog};
 use super::index::Library;
 use super::reach::{Reach, SERVICE_ACCOUNT, if_in_reach, service_account};
-use super::spec::{Action, AppSpec, Restrictions, release_name, spec_of};
 use super::status::{
     self, CHART_CORDON_REASON, CHART_CORDON_UNTIL, CORDON_REASON, CORDON_UNTIL, DEPLOYED,
     NOT_FOUND, UNKNOWN, reported_as,
@@ -44,7 +42,6 @@ pub const HALTING: [&str; 6] = [
     CHART_CORDON_UNTIL,
     CHART_CORDON_REASON,
 ];
-const DEPENDS_ON: &str = "app-operator.giantswarm.io/depends-on";
 const DEPENDS_ON_HELM_RELEASES: &str = "app-operator.giantswarm.io/depends-on-helmrelease";
 const NOOP_DELETE: &str = "belay.dev/noop-delete";
 /// After this long, an App goes ahead without its dependencies.
@@ -85,20 +82,10 @@ fn cordon(app: &Object) -> Result<Option<Timestamp>> {
 }
 
 fn is_left_alone(app: &Object) -> bool {
-    [PAUSED, CHART_PAUSED]
-        .map(|it| app.annotation(it))
-        .contains(&Some("true"))
+    app.annotation(PAUSED) == Some("true") || app.annotation(CHART_PAUSED) == Some("true")
 }
 
-fn options(action: &Action) -> Options {
-    Options {
-        wait_timeout: action.timeout,
-        apply_timeout: action.timeout,
-        ..Options::default()
-    }
-}
-
-async fn identity(ctx: &ReconcileContext, spec: &AppSpec) -> Result<Identity> {
+async fn identity(ctx: &ReconcileContext, spec: &CatalogApp) -> Result<Identity> {
     let (secret, context) = (&spec.kube_config.secret, &spec.kube_config.context.name);
     if spec.kube_config.in_cluster {
         return service_account(ctx).with_context(|| {
@@ -117,31 +104,29 @@ async fn identity(ctx: &ReconcileContext, spec: &AppSpec) -> Result<Identity> {
         namespace: namespace.clone(),
         secret: name.clone(),
         keys: vec!["kubeConfig".into(), "value".into()],
-        context: (!context.is_empty()).then(|| context.clone()),
+        context: context.clone().filter(|it| !it.is_empty()),
     })
 }
 
 /// Those of the version's entry, if it has one.
 async fn entry_restrictions(
     ctx: &ReconcileContext,
-    spec: &AppSpec,
+    spec: &CatalogApp,
     catalog: &Object,
 ) -> Result<Option<Restrictions>> {
     let name = entry_name(catalog.name(), &spec.name, spec.bare_version());
     let entry = if_in_reach(ctx.look_up(ENTRY, catalog.namespace(), &name).await)?;
-    let restrictions = entry
-        .as_ref()
-        .and_then(|it| it.0["spec"].get("restrictions"));
+    let entry = entry.unwrap_or_default();
+    let restrictions = entry.0["spec"].get("restrictions");
     restrictions.map(|it| parse("restrictions", it)).transpose()
 }
 
 fn is_released(release: &Object) -> bool {
     let wanted = release.at(&["spec", "chart", "spec", "version"]);
-    let is_current = release.int(&["status", "observedGeneration"]) == release.generation();
     let last = &release.at(&["status", "history"])[0];
     last["status"] == DEPLOYED
         && (last["chartVersion"] == *wanted
-            || is_current
+            || release.is_observed()
                 && *release.at(&["status", "lastAttemptedRevision"]) == last["chartVersion"])
 }
 
@@ -149,7 +134,7 @@ impl CatalogApps {
     async fn pause_chart(
         &self,
         ctx: &ReconcileContext,
-        spec: &AppSpec,
+        spec: &CatalogApp,
         cluster: &Cluster,
     ) -> Result<()> {
         let release = records::App::new(release_name(&ctx.object), &spec.namespace)?;
@@ -159,73 +144,9 @@ impl CatalogApps {
         }
         Ok(())
     }
-
-    async fn assemble(&self, ctx: &ReconcileContext) -> Result<App> {
-        let (object, config) = (&ctx.object, ctx.config());
-        cordon(object).map_err(|cause| Rejection::lasting("cordon-failed", cause))?;
-        let spec: AppSpec = spec_of(object).map_err(reported_as(NOT_FOUND))?;
-        let others = (ctx.runtime).all_known(APP, |it| {
-            it.namespace == object.namespace() || it.name == object.name()
-        });
-        let others = Vec::from_iter(&others);
-        step(ctx, "validate", NOT_FOUND, async {
-            rules::check(object, &spec, &others)
-        })
-        .await?;
-        let catalog = step(ctx, "catalog", NOT_FOUND, find_catalog(ctx, &spec)).await?;
-        let restrict = |restrictions: Option<Restrictions>| {
-            let restrictions = restrictions.unwrap_or_default();
-            rules::check_restrictions(
-                object,
-                &spec,
-                &others,
-                &restrictions,
-                &self.settings.provider,
-            )
-            .map_err(reported_as(NOT_FOUND))
-        };
-        restrict(entry_restrictions(ctx, &spec, &catalog).await?)?;
-        let values = Gathered::read(ctx, object, &catalog, &self.settings.chart_namespace);
-        let values = step(ctx, "values", UNKNOWN, values).await?;
-        let search = Search {
-            ctx,
-            library: &self.library,
-            spec: &spec,
-            catalog: &catalog,
-        };
-        let chart = step(ctx, "chart", UNKNOWN, search.run()).await?;
-        // Old versions have no entry, and a new one's may not be written yet.
-        restrict(chart.restrictions)?;
-
-        let helm = PluginStep {
-            name: "helm".into(),
-            paths: vec![chart.directory],
-            values_from: values.sources(),
-            options: Vec::from_iter(spec.install.skip_crds.then(|| "skip-crds=true".into())),
-            ..PluginStep::default()
-        };
-        let recipe = Recipe {
-            fetch: vec![chart.step],
-            template: vec![TemplateStep::Plugin(helm)],
-        };
-        let action = match object.annotation(REQUEST).map(Request::parse) {
-            Some(Ok(Request::Rollback(_))) => &spec.rollback,
-            _ if status::is_installed(object) => &spec.upgrade,
-            _ => &spec.install,
-        };
-        let mut app = recipe.into_spec(json!({"name": release_name(object)}))?;
-        (app.name, app.options) = (release_name(object).into(), options(action));
-        (app.target.namespace, app.depends_on) = (
-            Some(spec.namespace.clone()),
-            self.steering(object).depends_on,
-        );
-        Ok(App {
-            facts: json!({"version": chart.version, "appVersion": chart.app_version}),
-            ..App::new(app, Some(self.settings.sync_period), config)
-        })
-    }
 }
 
+#[async_trait]
 impl Adapter for CatalogApps {
     fn kind(&self) -> Kind {
         APP
@@ -245,11 +166,6 @@ impl Adapter for CatalogApps {
 
     fn steering(&self, object: &Object) -> Steering {
         let paused_until = cordon(object).ok().flatten();
-        let names = object
-            .annotation(DEPENDS_ON)
-            .unwrap_or_default()
-            .split(',')
-            .map(str::trim);
         Steering {
             paused: paused_until.is_some()
                 || is_left_alone(object)
@@ -258,40 +174,26 @@ impl Adapter for CatalogApps {
             canceled: false,
             // As with app-operator, a cordon keeps the release from its App's deletion.
             noop_delete: object.annotation(NOOP_DELETE) == Some("true") || paused_until.is_some(),
-            depends_on: names
-                .filter(|it| !it.is_empty() && *it != object.name())
-                .map(Into::into)
-                .collect(),
+            depends_on: giantswarm::depends_on(object),
         }
     }
 
-    fn waives<'a>(
-        &'a self,
-        ctx: &'a ReconcileContext,
-        dependency: &'a str,
-    ) -> BoxFuture<'a, Result<bool>> {
-        Box::pin(async move {
-            let since = *lock(&ctx.memory::<WaitingSince>().0).get_or_insert_with(Instant::now);
-            if since.elapsed() >= PATIENCE {
-                return Ok(true);
-            }
-            if ctx
-                .object
-                .annotation(DEPENDS_ON_HELM_RELEASES)
-                .is_none_or(str::is_empty)
-            {
-                return Ok(false);
-            }
-            let release = ctx
-                .read(HELM_RELEASE, ctx.object.namespace(), dependency)
-                .await?;
-            Ok(release.is_some_and(|it| is_released(&it)))
-        })
+    async fn waives(&self, ctx: &ReconcileContext, dependency: &str) -> Result<bool> {
+        let since = *lock(&ctx.memory::<WaitingSince>().0).get_or_insert_with(Instant::now);
+        if since.elapsed() >= PATIENCE {
+            return Ok(true);
+        }
+        let counts_releases = ctx.object.annotation(DEPENDS_ON_HELM_RELEASES);
+        if counts_releases.is_none_or(str::is_empty) {
+            return Ok(false);
+        }
+        let release = ctx.read(HELM_RELEASE, ctx.object.namespace(), dependency);
+        Ok(release.await?.is_some_and(|it| is_released(&it)))
     }
 
-    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>> {
-        Box::pin(step(ctx, "target", NOT_FOUND, async move {
-            let spec: AppSpec = spec_of(&ctx.object)?;
+    async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination> {
+        let find = async {
+            let spec: CatalogApp = spec_of(&ctx.object)?;
             let identity = identity(ctx, &spec).await?;
             // If it was never taken over, chart-operator would install it again.
             if ctx.object.is_being_deleted() {
@@ -301,27 +203,61 @@ impl Adapter for CatalogApps {
             Ok(Destination {
                 identity,
                 record: release_name(&ctx.object).into(),
-                delete: ctx.config().options(options(&spec.uninstall)),
+                delete: ctx.config().options(spec.uninstall.options()),
                 namespace: Some(spec.namespace),
             })
-        }))
+        };
+        step(ctx, "target", NOT_FOUND, find).await
     }
 
-    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>> {
-        Box::pin(self.assemble(ctx))
+    async fn app(&self, ctx: &ReconcileContext) -> Result<App> {
+        let (object, settings) = (&ctx.object, &self.settings);
+        cordon(object).map_err(|cause| Rejection::lasting("cordon-failed", cause))?;
+        let spec: CatalogApp = spec_of(object).map_err(reported_as(NOT_FOUND))?;
+        let others = (ctx.runtime).all_known(APP, |it| {
+            it.namespace == object.namespace() || it.name == object.name()
+        });
+        let others = Vec::from_iter(&others);
+        let validate = async { rules::check(object, &spec, &others) };
+        step(ctx, "validate", NOT_FOUND, validate).await?;
+        let catalog = step(ctx, "catalog", NOT_FOUND, find_catalog(ctx, &spec)).await?;
+        let restrict = |restrictions: Option<Restrictions>| {
+            let restrictions = restrictions.unwrap_or_default();
+            rules::check_restrictions(object, &spec, &others, &restrictions, &settings.provider)
+                .map_err(reported_as(NOT_FOUND))
+        };
+        restrict(entry_restrictions(ctx, &spec, &catalog).await?)?;
+        let values = Gathered::read(ctx, object, &catalog, &settings.chart_namespace);
+        let values = step(ctx, "values", UNKNOWN, values).await?;
+        let search = Search {
+            ctx,
+            library: &self.library,
+            spec: &spec,
+            catalog: &catalog,
+        };
+        let chart = step(ctx, "chart", UNKNOWN, search.run()).await?;
+        // Old versions have no entry, and a new one's may not be written yet.
+        restrict(chart.restrictions)?;
+        let mut app = spec.to_spec(object, chart.step, chart.directory, values.sources())?;
+        app.options = match object.annotation(REQUEST).map(Request::parse) {
+            Some(Ok(Request::Rollback(_))) => spec.rollback.options(),
+            _ if status::is_installed(object) => spec.upgrade.options(),
+            _ => spec.install.action.options(),
+        };
+        Ok(App {
+            facts: json!({"version": chart.version, "appVersion": chart.app_version}),
+            ..App::new(app, Some(settings.sync_period), ctx.config())
+        })
     }
 
-    fn prepare<'a>(
-        &'a self,
-        ctx: &'a ReconcileContext,
-        cluster: &'a Cluster,
-    ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(step(ctx, "namespace", UNKNOWN, async move {
-            lock(&ctx.memory::<WaitingSince>().0).take();
-            let spec: AppSpec = spec_of(&ctx.object)?;
+    async fn prepare(&self, ctx: &ReconcileContext, cluster: &Cluster) -> Result<()> {
+        lock(&ctx.memory::<WaitingSince>().0).take();
+        let prepare = async {
+            let spec: CatalogApp = spec_of(&ctx.object)?;
             target::ensure_namespace(cluster, &spec.namespace, &spec.namespace_config).await?;
             self.pause_chart(ctx, &spec, cluster).await
-        }))
+        };
+        step(ctx, "namespace", UNKNOWN, prepare).await
     }
 
     fn status(&self, object: &Object, report: &Report) -> Value {

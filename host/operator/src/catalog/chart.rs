@@ -4,16 +4,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
+use belay_dialects::giantswarm::{CatalogApp, CatalogSpec, Restrictions, spec_of};
 use belay_dialects::recipe::{FetchStep, Recipe};
 use belay_fetch::{below_repository, chart_link, shown_url};
 use belay_manifest::Object;
 use belay_pipeline::input::NoReferences;
 use belay_spec::{Chart, ChartRepository, Http};
-use futures::future::BoxFuture;
 
 use super::entries::mirrored;
 use super::index::{FRESH_FOR, Index, Library, Listed, first_document, text_of};
-use super::spec::{AppSpec, CatalogSpec, Restrictions, spec_of};
 use super::status::{PULL_FAILED, reported_as, word_of};
 use crate::app::Rejection;
 use crate::lock;
@@ -43,7 +42,7 @@ struct Last(Mutex<Option<Located>>);
 pub struct Search<'a> {
     pub ctx: &'a ReconcileContext,
     pub library: &'a Library,
-    pub spec: &'a AppSpec,
+    pub spec: &'a CatalogApp,
     pub catalog: &'a Object,
 }
 
@@ -64,9 +63,7 @@ impl Search<'_> {
             };
             // A repository that answers says more than one that does not.
             if reason == NO_INDEX {
-                reason = error
-                    .downcast_ref::<Rejection>()
-                    .map_or(PULL_FAILED, |it| it.reason);
+                reason = Rejection::reason_of(&error).unwrap_or(PULL_FAILED);
             }
             causes.push(format!("{error:#}"));
         }
@@ -98,7 +95,7 @@ impl Search<'_> {
         (located.directory, located.app_version) =
             match last.filter(|last| last.step == located.step) {
                 Some(last) => (last.directory.clone(), last.app_version.clone()),
-                None => self.open(&located.step).await?,
+                None => Box::pin(self.open(&located.step)).await?,
             };
         Ok(located)
     }
@@ -114,11 +111,8 @@ impl Search<'_> {
         let listed = listed(&known, self.spec, url)?;
         let link = chart_link(url, &listed.link, !listed.digest.is_empty())
             .map_err(|it| anyhow!("the index of {} has {it}", shown_url(url)))?;
-        located.step = match link
-            .starts_with("oci://")
-            .then(|| link.rsplit_once('/'))
-            .flatten()
-        {
+        let in_registry = link.rsplit_once('/').filter(|_| link.starts_with("oci://"));
+        located.step = match in_registry {
             Some((repository, last)) => {
                 let (name, tag) = last.split_once(':').unwrap_or((last, &listed.version));
                 from_registry(repository, name, tag)
@@ -138,73 +132,51 @@ impl Search<'_> {
     }
 
     /// Downloads the chart, which the run then finds in the cache. Gives its directory and `appVersion`.
-    fn open<'a>(&'a self, step: &'a FetchStep) -> BoxFuture<'a, Result<(String, String)>> {
-        Box::pin(async move {
-            let recipe = Recipe {
-                fetch: vec![step.clone()],
-                template: Vec::new(),
-            };
-            let sources = &self.ctx.runtime.sources;
-            let fetched = async {
-                sources
-                    .resolve(
-                        &recipe.into_spec(Default::default())?,
-                        Arc::new(NoReferences),
-                    )
-                    .await?
-                    .download()
-                    .await
-            };
-            // The outer context names a field that this resource does not have.
-            let files = fetched
-                .await
-                .map_err(|it| anyhow!("{}", it.root_cause()))?
-                .files;
-            let charts = files
-                .iter()
-                .filter_map(|(path, bytes)| Some((path.strip_suffix(CHART_FILE)?, bytes)));
-            let top = charts
-                .filter(|(it, _)| it.is_empty() || it.ends_with('/'))
-                .min_by_key(|(it, _)| it.len());
-            let (directory, bytes) =
-                top.with_context(|| format!("what was downloaded has no {CHART_FILE}"))?;
-            Ok((
-                directory.into(),
-                text_of(&first_document(CHART_FILE, bytes)?["appVersion"]),
-            ))
-        })
+    async fn open(&self, step: &FetchStep) -> Result<(String, String)> {
+        let recipe = Recipe {
+            fetch: vec![step.clone()],
+            template: Vec::new(),
+        };
+        let sources = &self.ctx.runtime.sources;
+        let fetched = async {
+            let spec = recipe.into_spec(Default::default())?;
+            let resolved = sources.resolve(&spec, Arc::new(NoReferences)).await?;
+            resolved.download().await
+        };
+        // The outer context names a field that this resource does not have.
+        let fetched = fetched.await.map_err(|it| anyhow!("{}", it.root_cause()))?;
+        let top = (fetched.files.iter())
+            .filter_map(|(path, bytes)| Some((path.strip_suffix(CHART_FILE)?, bytes)))
+            .filter(|(it, _)| it.is_empty() || it.ends_with('/'))
+            .min_by_key(|(it, _)| it.len());
+        let (directory, bytes) =
+            top.with_context(|| format!("what was downloaded has no {CHART_FILE}"))?;
+        let chart = first_document(CHART_FILE, bytes)?;
+        Ok((directory.into(), text_of(&chart["appVersion"])))
     }
 }
 
-fn listed<'a>(index: &'a Index, spec: &AppSpec, repository: &str) -> Result<&'a Listed> {
-    let (name, repository) = (&spec.name, shown_url(repository));
+fn listed<'a>(index: &'a Index, spec: &CatalogApp, repository: &str) -> Result<&'a Listed> {
+    let (name, version, repository) = (&spec.name, &spec.version, shown_url(repository));
     let refuse = |reason, problem: String| {
         reported_as(reason)(anyhow!("the index of {repository} {problem}"))
     };
     if index.is_empty() {
         return Err(refuse("catalog-empty", "has no entries".into()));
     }
-    let versions = index
-        .get(name)
-        .ok_or_else(|| refuse("app-not-found", format!("has no app `{name}`")))?;
-    let spelt = |version: &str| {
-        versions
-            .iter()
-            .find(|it| it.version == version && !it.link.is_empty())
+    let Some(versions) = index.get(name) else {
+        return Err(refuse("app-not-found", format!("has no app `{name}`")));
     };
-    spelt(&spec.version)
-        .or_else(|| spelt(spec.bare_version()))
-        .ok_or_else(|| {
-            let newest =
-                Vec::from_iter(mirrored(versions).iter().map(|it| it.version.as_str())).join(", ");
-            refuse(
-                NO_VERSION,
-                format!(
-                    "has no version `{}` of app `{name}`; the newest are {newest}",
-                    spec.version
-                ),
-            )
-        })
+    let mut linked = versions.iter().filter(|it| !it.link.is_empty());
+    let exact = linked.clone().find(|it| it.version == *version);
+    let found = exact.or_else(|| linked.find(|it| it.version == spec.bare_version()));
+    found.ok_or_else(|| {
+        let newest =
+            Vec::from_iter(mirrored(versions).iter().map(|it| it.version.as_str())).join(", ");
+        let problem =
+            format!("has no version `{version}` of app `{name}`; the newest are {newest}");
+        refuse(NO_VERSION, problem)
+    })
 }
 
 fn from_registry(url: &str, name: &str, version: &str) -> FetchStep {

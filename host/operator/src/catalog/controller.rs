@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use belay_manifest::Object;
-use futures::future::BoxFuture;
 
 use super::status::{WAITING, reason_of};
 use crate::kind::Kind;
@@ -19,6 +19,7 @@ const LEGACY_FINALIZERS: [&str; 2] = [
 
 pub struct Apps(pub Arc<dyn Controller>);
 
+#[async_trait]
 impl Controller for Apps {
     fn kind(&self) -> Kind {
         self.0.kind()
@@ -32,26 +33,18 @@ impl Controller for Apps {
         self.0.wake(old, new)
     }
 
-    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
-        Box::pin(async move {
-            ctx.remove_finalizers(&LEGACY_FINALIZERS).await?;
-            // The namespace of a cluster's Apps goes when the cluster does, and so may its credentials.
-            let namespace = ctx
-                .read(Kind::NAMESPACE, "", ctx.object.namespace())
-                .await?;
-            if namespace.is_none_or(|it| it.is_being_deleted()) {
-                ctx.remove_finalizers(&[FINALIZER]).await?;
-                return Ok(Requeue::OnChange);
-            }
-            let next = self.0.reconcile(ctx.clone()).await?;
-            // Waiting ends by itself, too.
-            let is_waiting =
-                next == Requeue::OnChange && reason_of(&ctx.latest()).starts_with(WAITING);
-            Ok(if is_waiting {
-                Requeue::sync(Duration::from_mins(1))
-            } else {
-                next
-            })
-        })
+    async fn reconcile(&self, ctx: Arc<ReconcileContext>) -> Result<Requeue> {
+        ctx.remove_finalizers(&LEGACY_FINALIZERS).await?;
+        // The namespace of a cluster's Apps goes when the cluster does, and so may its credentials.
+        let namespace = ctx.read(Kind::NAMESPACE, "", ctx.object.namespace());
+        if namespace.await?.is_none_or(|it| it.is_being_deleted()) {
+            return ctx.let_go(FINALIZER).await;
+        }
+        let next = self.0.reconcile(ctx.clone()).await?;
+        // Waiting ends by itself, too.
+        if next == Requeue::OnChange && reason_of(&ctx.latest()).starts_with(WAITING) {
+            return Ok(Requeue::sync(Duration::from_mins(1)));
+        }
+        Ok(next)
     }
 }

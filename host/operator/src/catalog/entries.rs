@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use belay_manifest::{Object, digest, drop_nulls, items};
+use belay_dialects::giantswarm::{EntryCatalog, EntryChart, EntrySpec};
+use belay_manifest::{Object, digest, items};
+use belay_spec::schema::{Time, sparse};
 use jiff::Timestamp;
 use semver::Version;
 use serde_json::{Map, Value, json};
@@ -76,44 +78,44 @@ pub fn entry(
         .parse()
         .ok()
         .or_else(|| created(listed));
-    let created = format!("{:.0}", created.unwrap_or(Timestamp::UNIX_EPOCH));
+    let created = Time::from(created.unwrap_or(Timestamp::UNIX_EPOCH));
     let keywords = Vec::from_iter(items(&details["keywords"]).iter().map(text_of));
-    let mut entry = json!({
-        "apiVersion": ENTRY.resource().api_version(),
-        "kind": ENTRY.kind,
-        "metadata": {
-            "name": entry_name(catalog.name(), chart, &listed.version),
-            "annotations": (!annotations.is_empty()).then_some(annotations),
-            "labels": {
-                "app.kubernetes.io/name": label_value(chart),
-                "app.kubernetes.io/version": label_value(&listed.version),
-                CATALOG_LABEL: catalog_label(catalog),
-                TYPE_LABEL: catalog.label(TYPE_LABEL).unwrap_or_default(),
-                "latest": is_highest.to_string(),
-                MANAGED_BY.0: MANAGED_BY.1,
-            },
-            "ownerReferences": [crate::packaging::owner_reference(catalog)],
+    let api_version = text(&fields["chartApiVersion"]).or(text(&details["apiVersion"]));
+    let spec = EntrySpec {
+        app_name: chart.into(),
+        app_version: text_of(&details["appVersion"]),
+        version: listed.version.clone(),
+        catalog: EntryCatalog {
+            name: catalog.name().into(),
+            namespace: catalog.namespace().into(),
         },
-        "spec": {
-            "appName": chart,
-            "appVersion": text_of(&details["appVersion"]),
-            "version": listed.version,
-            "catalog": {"name": catalog.name(), "namespace": catalog.namespace()},
-            "chart": {
-                "apiVersion": text(&fields["chartApiVersion"]).or(text(&details["apiVersion"])).unwrap_or("v1".into()),
-                "description": text(&details["description"]),
-                "home": text(&details["home"]),
-                "icon": text(&details["icon"]),
-                "keywords": (!keywords.is_empty()).then_some(keywords),
-                "upstreamChartVersion": text(&fields["upstreamChartVersion"]),
-            },
-            "dateCreated": created,
-            "dateUpdated": created,
-            "restrictions": metadata.restrictions,
+        chart: EntryChart {
+            api_version: api_version.or(Some("v1".into())),
+            description: text(&details["description"]),
+            home: text(&details["home"]),
+            icon: text(&details["icon"]),
+            keywords: (!keywords.is_empty()).then_some(keywords),
+            upstream_chart_version: text(&fields["upstreamChartVersion"]),
         },
+        date_created: Some(created.clone()),
+        date_updated: Some(created),
+        restrictions: metadata.restrictions.clone(),
+    };
+    let metadata = json!({
+        "annotations": (!annotations.is_empty()).then_some(annotations),
+        "labels": {
+            "app.kubernetes.io/name": label_value(chart),
+            "app.kubernetes.io/version": label_value(&listed.version),
+            CATALOG_LABEL: catalog_label(catalog),
+            TYPE_LABEL: catalog.label(TYPE_LABEL).unwrap_or_default(),
+            "latest": is_highest.to_string(),
+            MANAGED_BY.0: MANAGED_BY.1,
+        },
+        "ownerReferences": [crate::packaging::owner_reference(catalog)],
     });
-    drop_nulls(&mut entry);
-    Object(entry)
+    let name = entry_name(catalog.name(), chart, &listed.version);
+    let fields = sparse(json!({"metadata": metadata, "spec": spec}));
+    ENTRY.object("", &name, fields)
 }
 
 #[cfg(test)]

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use belay_cluster::Cluster;
+use belay_dialects::giantswarm::{CatalogApp, Store, spec_of};
 use belay_dialects::recipe::ValuesSource;
-use belay_manifest::{Object, digest};
+use belay_manifest::{MASK, Object, digest};
 use belay_pipeline::input::Content;
 use serde_json::{Map, Value, json};
 
 use super::reach::{OutOfReach, Reach, if_in_reach};
-use super::spec::{AppSpec, Name, Store, spec_of};
 use super::status::{NOT_FOUND, merge_failed, reported_as};
 use super::values::{self, Layer, Leaf, Level, Merged};
 use super::{APP, CATALOG};
-
-const MASK: &str = "(secret)";
+use crate::kind::Kind;
 
 /// An App's layers of values, the lowest first.
 pub struct Gathered {
@@ -24,7 +23,7 @@ pub struct Gathered {
     version: String,
 }
 
-pub(super) async fn find_catalog(reach: &dyn Reach, spec: &AppSpec) -> Result<Arc<Object>> {
+pub(super) async fn find_catalog(reach: &dyn Reach, spec: &CatalogApp) -> Result<Arc<Object>> {
     let (name, namespaces) = (&spec.catalog, spec.catalog_namespaces());
     let mut refusals = Vec::new();
     for namespace in &namespaces {
@@ -35,11 +34,15 @@ pub(super) async fn find_catalog(reach: &dyn Reach, spec: &AppSpec) -> Result<Ar
             Err(error) => return Err(error),
         }
     }
-    Err(anyhow!(
-        "catalog `{name}` not found in namespace {}{}",
-        namespaces.join(" or "),
-        refusals.concat()
-    ))
+    let (namespaces, refusals) = (namespaces.join(" or "), refusals.concat());
+    bail!("catalog `{name}` not found in namespace {namespaces}{refusals}")
+}
+
+fn kind_of(store: Store) -> Kind {
+    match store {
+        Store::ConfigMap => Kind::CONFIG_MAP,
+        Store::Secret => Kind::SECRET,
+    }
 }
 
 impl Gathered {
@@ -64,31 +67,22 @@ impl Gathered {
         catalog: &Object,
         chart_namespace: &str,
     ) -> Result<Self> {
-        let mut spec: AppSpec = spec_of(app)?;
+        let mut spec: CatalogApp = spec_of(app)?;
         for store in Store::BOTH {
             let name = store.user_config_of(app.name());
             if spec.user_config.of(store).is_none()
-                && if_in_reach(reach.look_up(store.kind(), chart_namespace, &name).await)?.is_some()
+                && if_in_reach(reach.look_up(kind_of(store), chart_namespace, &name).await)?
+                    .is_some()
             {
-                spec.user_config.set(
-                    store,
-                    Name {
-                        name,
-                        namespace: chart_namespace.into(),
-                    },
-                );
+                spec.user_config.set(store, name, chart_namespace.into());
             }
         }
         let (mut layers, mut versions) = (Vec::new(), Vec::new());
         for layer in values::layers(&spec, &spec_of(catalog)?) {
             let (kind, namespace, name) = (layer.kind, &layer.namespace, &layer.name);
-            let missing = || {
-                format!(
-                    "{} `{name}` in namespace `{namespace}` not found",
-                    kind.word()
-                )
-            };
-            let object = reach.look_up(kind.kind(), namespace, name).await;
+            let word = kind.word();
+            let missing = || format!("{word} `{name}` in namespace `{namespace}` not found");
+            let object = reach.look_up(kind_of(kind), namespace, name).await;
             let object = object.and_then(|it| it.with_context(missing));
             let object = object.map_err(reported_as(match layer.level {
                 Level::Cluster | Level::User => NOT_FOUND,
@@ -123,11 +117,10 @@ impl Gathered {
     /// The merged values, with those from Secrets masked.
     pub fn masked(&self) -> Vec<Leaf<'_>> {
         let mut leaves = Merged::of(&self.layers).leaves();
-        for leaf in leaves
-            .iter_mut()
-            .filter(|leaf| leaf.layer.kind == Store::Secret)
-        {
-            leaf.value = MASK.into();
+        for leaf in &mut leaves {
+            if leaf.layer.kind == Store::Secret {
+                leaf.value = MASK.into();
+            }
         }
         leaves
     }

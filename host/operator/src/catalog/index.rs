@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use belay_dialects::giantswarm::Restrictions;
 pub use belay_fetch::{Index, Listed, text_of};
 use belay_fetch::{below_repository, shown_url};
 use belay_manifest::{Reader, decode};
@@ -13,7 +14,6 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::spec::Restrictions;
 use crate::lock;
 use crate::schema::parse;
 

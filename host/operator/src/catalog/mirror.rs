@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use belay_cluster::{Mode, Preconditions};
+use async_trait::async_trait;
+use belay_cluster::Mode;
+use belay_dialects::giantswarm::{CatalogSpec, Name, spec_of};
 use belay_manifest::{Object, count};
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, stream};
+use belay_spec::schema::{sparse, stored};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::entries::{
     CATALOG_LABEL, MANAGED_BY, TYPE_LABEL, catalog_label, entry, entry_name, mirrored,
 };
 use super::index::{FRESH_FOR, Index, Library, Listed};
-use super::spec::{CatalogSpec, spec_of};
 use super::{CATALOG, ENTRY};
 use crate::kind::Kind;
 use crate::runtime::{Controller, ReconcileContext, Requeue};
@@ -24,11 +27,25 @@ const FINALIZER: &str = "operatorkit.giantswarm.io/app-operator-catalog";
 const MOST_CHARTS: usize = 2000;
 const AT_ONCE: usize = 8;
 
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    helm_repository_list: Option<HelmRepositories>,
+    /// Why the entries do not mirror the index.
+    reason: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct HelmRepositories {
+    entries: Option<Vec<Name>>,
+}
+
 pub struct Mirror {
     pub is_on: bool,
     pub library: Arc<Library>,
 }
 
+#[async_trait]
 impl Controller for Mirror {
     fn kind(&self) -> Kind {
         CATALOG
@@ -38,29 +55,20 @@ impl Controller for Mirror {
         self.is_on
     }
 
-    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
-        Box::pin(async move {
-            if ctx.object.is_being_deleted() {
-                return ctx
-                    .remove_finalizers(&[FINALIZER])
-                    .await
-                    .map(|()| Requeue::OnChange);
-            }
-            let result = self.sync(&ctx).await;
-            let (before, mut after) = (ctx.latest(), ctx.latest());
-            match &result {
-                Ok(()) => drop(after.remove(&["status", "reason"])),
-                Err(error) => after.set(
-                    &["status", "reason"],
-                    format!("{:.2000}", format!("{error:#}")),
-                ),
-            }
-            if before != after {
-                ctx.set_status(after.at(&["status"]).clone()).await?;
-            }
-            let config = ctx.config();
-            result.map(|()| Requeue::sync(config.sync_period(Some(config.giantswarm.sync_period))))
-        })
+    async fn reconcile(&self, ctx: Arc<ReconcileContext>) -> Result<Requeue> {
+        if ctx.object.is_being_deleted() {
+            return ctx.let_go(FINALIZER).await;
+        }
+        let result = self.sync(&ctx).await;
+        let mut status: Status = stored(&ctx.latest(), "status");
+        let problem = result.as_ref().err().map(|it| format!("{it:#}"));
+        let reason = problem.map(|it| format!("{it:.2000}"));
+        if status.reason != reason {
+            status.reason = reason;
+            ctx.set_status(sparse(status)).await?;
+        }
+        let config = ctx.config();
+        result.map(|()| Requeue::sync(config.sync_period(Some(config.giantswarm.sync_period))))
     }
 }
 
@@ -94,12 +102,8 @@ impl Mirror {
             "the index has more than {MOST_CHARTS} charts, too many to mirror"
         );
         let scope = ENTRY.scope(catalog.namespace());
-        let ours = format!(
-            "{CATALOG_LABEL}={},{}={}",
-            catalog_label(catalog),
-            MANAGED_BY.0,
-            MANAGED_BY.1
-        );
+        let (label, (key, value)) = (catalog_label(catalog), MANAGED_BY);
+        let ours = format!("{CATALOG_LABEL}={label},{key}={value}");
         let live = ctx.cluster().list(&scope.labelled(ours)).await?.objects;
         let mut live: HashMap<_, _> = live.iter().map(|it| (it.name(), it)).collect();
         let mut work = Vec::new();
@@ -110,25 +114,16 @@ impl Mirror {
             }
         }
         for outdated in live.into_values() {
-            let (scope, seen) = (&scope, Preconditions::unchanged(outdated));
-            let delete = async move {
-                Ok(ctx
-                    .cluster()
-                    .delete(scope, outdated.name(), &seen, Mode::Write)
-                    .await
-                    .map(drop)?)
-            };
-            work.push(delete.boxed());
+            let delete = ctx.cluster().delete_unchanged(&scope, outdated);
+            work.push(delete.err_into().boxed());
         }
         let results: Vec<Result<()>> = stream::iter(work).buffered(AT_ONCE).collect().await;
         let mut errors = results.into_iter().filter_map(Result::err);
-        match (errors.next(), errors.count()) {
-            (None, _) => Ok(()),
-            (Some(first), more) => Err(first.context(format!(
-                "{} could not be mirrored",
-                count(more + 1, "version")
-            ))),
-        }
+        let Some(first) = errors.next() else {
+            return Ok(());
+        };
+        let versions = count(errors.count() + 1, "version");
+        Err(first.context(format!("{versions} could not be mirrored")))
     }
 
     async fn write(
@@ -143,21 +138,12 @@ impl Mirror {
         let mut wanted = entry(&ctx.object, chart, listed, &metadata, is_highest);
         let (cluster, scope) = (ctx.cluster(), ENTRY.scope(ctx.object.namespace()));
         let Some(live) = live else {
-            return Ok(cluster
-                .create(&scope, &wanted, Mode::Write)
-                .await
-                .map(drop)?);
+            cluster.create(&scope, &wanted, Mode::Write).await?;
+            return Ok(());
         };
-        let fields = [
-            "/spec",
-            "/metadata/labels",
-            "/metadata/annotations",
-            "/metadata/ownerReferences",
-        ];
-        if fields
-            .iter()
-            .any(|it| wanted.0.pointer(it) != live.0.pointer(it))
-        {
+        let differs = |field| wanted.at(&["metadata", field]) != live.at(&["metadata", field]);
+        let metadata = ["labels", "annotations", "ownerReferences"];
+        if wanted.at(&["spec"]) != live.at(&["spec"]) || metadata.into_iter().any(differs) {
             wanted.set(&["metadata", "resourceVersion"], live.resource_version());
             cluster.update(&scope, &wanted, Mode::Write).await?;
         }

@@ -10,7 +10,6 @@ mod index;
 mod mirror;
 mod reach;
 mod rules;
-mod spec;
 mod status;
 mod target;
 mod values;
@@ -18,20 +17,19 @@ mod values;
 use std::sync::Arc;
 use std::time::Duration;
 
+use belay_dialects::giantswarm::{CLUSTER_LABEL, UNIQUE_VERSION, VERSION_LABEL};
 use belay_manifest::Object;
+use belay_spec::Span;
 use serde::Deserialize;
 
 pub(crate) use adapter::{CatalogApps, HALTING};
 pub use gather::Gathered;
-pub(crate) use spec::release_name;
 pub(crate) use status::describe;
 pub use values::Leaf;
 
 use crate::app::Reconciler;
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
-use belay_spec::Span;
-use spec::{CLUSTER_LABEL, UNIQUE_VERSION, VERSION_LABEL};
 
 const GROUP: &str = "application.giantswarm.io";
 const APP: Kind = Kind::new(GROUP, "v1alpha1", "App", "apps");
@@ -101,11 +99,7 @@ impl Settings {
 
     /// Of several operators, only the management cluster's own writes entries.
     fn mirrors(&self) -> bool {
-        self.cluster.is_none()
-            && self
-                .version
-                .as_deref()
-                .is_none_or(|it| it == UNIQUE_VERSION)
+        self.cluster.is_none() && matches!(self.version.as_deref(), None | Some(UNIQUE_VERSION))
     }
 }
 
@@ -124,7 +118,11 @@ pub(crate) fn family(settings: &Settings) -> Family {
         rule(GROUP, "catalogs appcatalogentries", "get list watch"),
     ];
     Family {
-        definitions: definitions::all(),
+        definitions: vec![
+            definitions::catalog(),
+            definitions::app(),
+            definitions::entry(),
+        ],
         rules: [rules_to_serve(APP), rules_to_serve(CATALOG), more].concat(),
         shared: (!settings.shared_namespaces.is_empty())
             .then(|| (settings.shared_namespaces.clone(), shared)),
@@ -160,14 +158,8 @@ mod tests {
             ("cluster: c", [false, true, false], false),
         ] {
             let settings: Settings = typed(text);
-            assert_eq!(
-                (
-                    apps.each_ref().map(|it| settings.selects(it)),
-                    settings.mirrors()
-                ),
-                (selected, mirrors),
-                "{text}"
-            );
+            let got = apps.each_ref().map(|it| settings.selects(it));
+            assert_eq!((got, settings.mirrors()), (selected, mirrors), "{text}");
         }
     }
 }

@@ -6,9 +6,9 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use belay_cluster::Cluster;
 use belay_manifest::Object;
-use futures::future::BoxFuture;
 
 use crate::app::{Connection, Identity};
 use crate::kind::Kind;
@@ -19,10 +19,10 @@ pub const SERVICE_ACCOUNT: &str = "belay.dev/service-account";
 
 pub(super) type Found = Result<Option<Arc<Object>>>;
 
+#[async_trait]
 pub(super) trait Reach: Sync {
     /// Fails with [`OutOfReach`] for lack of rights.
-    fn look_up<'a>(&'a self, kind: Kind, namespace: &'a str, name: &'a str)
-    -> BoxFuture<'a, Found>;
+    async fn look_up(&self, kind: Kind, namespace: &str, name: &str) -> Found;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,21 +31,15 @@ pub struct OutOfReach(String);
 
 /// For what need not be there: out of reach is as good as absent.
 pub fn if_in_reach(found: Found) -> Found {
-    found.or_else(|error| {
-        if error.is::<OutOfReach>() {
-            Ok(None)
-        } else {
-            Err(error)
-        }
-    })
+    match found {
+        Err(error) if error.is::<OutOfReach>() => Ok(None),
+        found => found,
+    }
 }
 
 pub fn service_account(ctx: &ReconcileContext) -> Option<Identity> {
-    let name = ctx.object.annotation(SERVICE_ACCOUNT).or(ctx
-        .config()
-        .giantswarm
-        .service_account
-        .as_deref());
+    let default = ctx.config().giantswarm.service_account.as_deref();
+    let name = ctx.object.annotation(SERVICE_ACCOUNT).or(default);
     Some(Identity::ServiceAccount {
         namespace: ctx.object.namespace().into(),
         name: name?.into(),
@@ -56,56 +50,43 @@ pub fn service_account(ctx: &ReconcileContext) -> Option<Identity> {
 #[derive(Default)]
 struct Account(Mutex<Option<Arc<Connection>>>);
 
+#[async_trait]
 impl Reach for ReconcileContext {
-    fn look_up<'a>(
-        &'a self,
-        kind: Kind,
-        namespace: &'a str,
-        name: &'a str,
-    ) -> BoxFuture<'a, Found> {
-        Box::pin(async move {
-            let shared = &self.config().giantswarm.shared_namespaces;
-            if namespace == self.object.namespace() || shared.iter().any(|it| it == namespace) {
-                return self.read(kind, namespace, name).await;
-            }
-            let refusal = || {
-                OutOfReach(format!(
-                    "{} `{name}` is in namespace `{namespace}`, which the operator does not share, \
+    async fn look_up(&self, kind: Kind, namespace: &str, name: &str) -> Found {
+        let shared = &self.config().giantswarm.shared_namespaces;
+        if namespace == self.object.namespace() || shared.iter().any(|it| it == namespace) {
+            return self.read(kind, namespace, name).await;
+        }
+        let refusal = || {
+            OutOfReach(format!(
+                "{} `{name}` is in namespace `{namespace}`, which the operator does not share, \
                      and the App has no ServiceAccount that may read it",
-                    kind.kind
-                ))
-            };
-            let account = service_account(self).ok_or_else(refusal)?;
-            let connection = self.runtime.identities.connect(&account, self).await;
-            let connection = connection.with_context(refusal)?;
-            let cluster = lock(&self.memory::<Account>().0)
-                .insert(connection)
-                .cluster();
-            // Where the operator may not watch, a change is found by the next sync.
-            let served = &self.runtime.scope.namespaces;
-            if served.is_empty() || served.iter().any(|it| it == namespace) {
-                self.follow(kind, namespace, Some(name)).await?;
-            }
-            match cluster.look_up(kind, namespace, name).await {
-                Err(error) if error.is::<OutOfReach>() => Err(refusal().into()),
-                found => found,
-            }
-        })
+                kind.kind
+            ))
+        };
+        let account = service_account(self).ok_or_else(refusal)?;
+        let connection = self.runtime.identities.connect(&account, self).await;
+        let connection = connection.with_context(refusal)?;
+        let cluster = connection.cluster();
+        *lock(&self.memory::<Account>().0) = Some(connection);
+        // Where the operator may not watch, a change is found by the next sync.
+        let served = &self.runtime.scope.namespaces;
+        if served.is_empty() || served.iter().any(|it| it == namespace) {
+            self.follow(kind, namespace, Some(name)).await?;
+        }
+        match cluster.look_up(kind, namespace, name).await {
+            Err(error) if error.is::<OutOfReach>() => Err(refusal().into()),
+            found => found,
+        }
     }
 }
 
+#[async_trait]
 impl Reach for Cluster {
-    fn look_up<'a>(
-        &'a self,
-        kind: Kind,
-        namespace: &'a str,
-        name: &'a str,
-    ) -> BoxFuture<'a, Found> {
-        Box::pin(async move {
-            match self.get(&kind.scope(namespace), name).await {
-                Err(error) if error.has_code(403) => Err(OutOfReach(error.to_string()).into()),
-                found => Ok(found?.map(Arc::new)),
-            }
-        })
+    async fn look_up(&self, kind: Kind, namespace: &str, name: &str) -> Found {
+        match self.get(&kind.scope(namespace), name).await {
+            Err(error) if error.has_code(403) => Err(OutOfReach(error.to_string()).into()),
+            found => Ok(found?.map(Arc::new)),
+        }
     }
 }

@@ -4,12 +4,11 @@
 //! one that is installed.
 
 use anyhow::{Result, bail, ensure};
-use belay_manifest::Object;
-
-use super::spec::{
-    AppSpec, CLUSTER_LABEL, Name, Restrictions, Store, UNIQUE_VERSION, VERSION_LABEL,
+use belay_dialects::giantswarm::{
+    CLUSTER_LABEL, CatalogApp, Name, Restrictions, Store, UNIQUE_VERSION, VERSION_LABEL,
     is_in_cluster, release_name,
 };
+use belay_manifest::Object;
 
 /// Helm's limit for a release.
 const LONGEST_NAME: usize = 53;
@@ -19,7 +18,7 @@ const HELM_2_VERSION: &str = "1.0.0";
 const APP_NAMESPACE: &str = "chart-operator.giantswarm.io/app-namespace";
 
 /// `others` may include the App itself.
-pub fn check(app: &Object, spec: &AppSpec, others: &[&Object]) -> Result<()> {
+pub fn check(app: &Object, spec: &CatalogApp, others: &[&Object]) -> Result<()> {
     let length = app.name().len();
     ensure!(
         length <= LONGEST_NAME,
@@ -57,7 +56,7 @@ pub fn check(app: &Object, spec: &AppSpec, others: &[&Object]) -> Result<()> {
 /// What the chart's publisher demands.
 pub fn check_restrictions(
     app: &Object,
-    spec: &AppSpec,
+    spec: &CatalogApp,
     others: &[&Object],
     restrictions: &Restrictions,
     provider: &str,
@@ -97,19 +96,13 @@ fn older<'a>(app: &'a Object, others: &[&'a Object]) -> impl Iterator<Item = &'a
     // Timestamps count whole seconds, so within one, what is installed comes first.
     let age = |it: &'a Object| {
         let is_new = it.text(&["status", "version"]).is_empty();
-        (
-            it.text(&["metadata", "creationTimestamp"]),
-            is_new,
-            it.namespace(),
-            it.name(),
-        )
+        let created = it.text(&["metadata", "creationTimestamp"]);
+        (created, is_new, it.namespace(), it.name())
     };
     let is_another =
         move |it: &Object| (it.namespace(), it.name()) != (app.namespace(), app.name());
-    others
-        .iter()
-        .copied()
-        .filter(move |it| is_another(it) && age(it) < age(app))
+    let is_older = move |it: &&'a Object| is_another(it) && age(it) < age(app);
+    others.iter().copied().filter(is_older)
 }
 
 fn is_in_organization(app: &Object) -> bool {
@@ -122,7 +115,7 @@ fn shares_cluster(app: &Object, other: &Object) -> bool {
         && (!is_in_organization(app) || app.label(CLUSTER_LABEL) == other.label(CLUSTER_LABEL))
 }
 
-fn labels(app: &Object, spec: &AppSpec) -> Result<()> {
+fn labels(app: &Object, spec: &CatalogApp) -> Result<()> {
     let in_cluster = spec.kube_config.in_cluster;
     let needed = match is_in_organization(app) && !in_cluster {
         true => CLUSTER_LABEL,
@@ -140,14 +133,10 @@ fn labels(app: &Object, spec: &AppSpec) -> Result<()> {
     }
 }
 
-fn references(app: &Object, spec: &AppSpec) -> Result<()> {
-    let complete = |name: &Name, what: &str| {
-        ensure!(!name.name.is_empty(), "the {what} has no name");
-        ensure!(
-            !name.namespace.is_empty(),
-            "{what} `{}` has no namespace",
-            name.name
-        );
+fn references(app: &Object, spec: &CatalogApp) -> Result<()> {
+    let complete = |Name { name, namespace }: &Name, what: &str| {
+        ensure!(!name.is_empty(), "the {what} has no name");
+        ensure!(!namespace.is_empty(), "{what} `{name}` has no namespace");
         Ok(())
     };
     if !spec.kube_config.in_cluster {
@@ -205,8 +194,8 @@ fn same_namespace_config(app: &Object, other: &Object) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::spec::spec_of;
     use crate::testing::{typed, yaml};
+    use belay_dialects::giantswarm::spec_of;
 
     /// A valid in-cluster App with `path=value` edits, where `:` separates keys.
     fn app(edits: &str) -> Object {
@@ -345,13 +334,8 @@ spec: {name: nginx, namespace: a, kubeConfig: {inCluster: true, secret: {name: k
             let other = app(&format!(
                 "NS=org-a CLUSTER=c metadata:name=db OLDER {theirs}"
             ));
-            let result = check_restrictions(
-                &ours,
-                &spec_of(&ours).unwrap(),
-                &[&other],
-                &typed(restrictions),
-                "aws",
-            );
+            let spec = spec_of(&ours).unwrap();
+            let result = check_restrictions(&ours, &spec, &[&other], &typed(restrictions), "aws");
             assert_says(result, want, &format!("{restrictions} and {theirs}"));
         }
     }

@@ -1,10 +1,13 @@
 //! An App's status, in app-operator's fields and words.
 
+use belay_dialects::giantswarm::Store;
 use belay_manifest::Object;
+use belay_spec::schema::{Time, sparse, stored};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::spec::Store;
 use crate::app::{DEGRADED, Failure, Phase, Recalled, Rejection, Report};
 
 pub const NOT_FOUND: &str = "resource-not-found";
@@ -22,6 +25,22 @@ const CORDONED: &str = "cordoned";
 const NOT_INSTALLED: &str = "not-installed";
 const UNDER_WAY: [&str; 3] = ["pending-install", "pending-upgrade", "uninstalling"];
 
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    version: String,
+    app_version: String,
+    release: Release,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Release {
+    status: String,
+    reason: Option<String>,
+    last_deployed: Option<Time>,
+}
+
 pub fn merge_failed(store: Store) -> &'static str {
     match store {
         Store::ConfigMap => "configmap-merge-failed",
@@ -33,12 +52,7 @@ pub fn merge_failed(store: Store) -> &'static str {
 pub fn reported_as(reason: &'static str) -> impl Fn(anyhow::Error) -> anyhow::Error {
     move |error| match error.is::<Rejection>() {
         true => error,
-        false => Rejection {
-            reason,
-            message: format!("{error:#}"),
-            is_lasting: false,
-        }
-        .into(),
+        false => Rejection::passing(reason, error),
     }
 }
 
@@ -52,12 +66,10 @@ pub fn reason_of(app: &Object) -> &str {
 
 /// The status on one line, if it has any.
 pub fn describe(app: &Object) -> Option<String> {
+    let version = app.text(&["status", "version"]);
     match (word_of(app), reason_of(app)) {
         ("", _) => None,
-        (DEPLOYED, "") => Some(format!(
-            "version {} is deployed",
-            app.text(&["status", "version"])
-        )),
+        (DEPLOYED, "") => Some(format!("version {version} is deployed")),
         (word, "") => Some(word.into()),
         (word, reason) => Some(format!("{word}: {reason}")),
     }
@@ -69,7 +81,8 @@ pub fn is_installed(app: &Object) -> bool {
 
 /// The versions are those of what is installed, so only a success changes them.
 pub fn status(app: &Object, report: &Report) -> Value {
-    let pending = UNDER_WAY[usize::from(is_installed(app))];
+    let is_installed = is_installed(app);
+    let pending = UNDER_WAY[usize::from(is_installed)];
     let (word, reason) = match (&report.failure, report.phase) {
         (Some(failure), _) => {
             let word = match failure.reason {
@@ -87,42 +100,28 @@ pub fn status(app: &Object, report: &Report) -> Value {
         (None, Phase::Suspended) => {
             let [until, why] =
                 [CORDON_UNTIL, CORDON_REASON].map(|it| app.annotation(it).unwrap_or_default());
-            (
-                CORDONED,
-                format!("until {until}: {why}")
-                    .trim_end_matches([':', ' '])
-                    .into(),
-            )
+            let reason = format!("until {until}: {why}");
+            (CORDONED, reason.trim_end_matches([':', ' ']).into())
         }
         (None, Phase::Blocked) => {
             let obstacles = report.message.split_once(": ").map_or("", |it| it.1);
-            (
-                if is_installed(app) {
-                    pending
-                } else {
-                    NOT_INSTALLED
-                },
-                format!("{WAITING}: {obstacles}"),
-            )
+            let word = if is_installed { pending } else { NOT_INSTALLED };
+            (word, format!("{WAITING}: {obstacles}"))
         }
         (None, Phase::Deleting) => (UNDER_WAY[2], report.message.clone()),
         (None, _) => (pending, report.message.clone()),
     };
-    let fact = |field| match report.phase {
-        Phase::Succeeded => report.facts[field].as_str().unwrap_or_default(),
-        _ => app.text(&["status", field]),
-    };
-    let mut last_deployed = app.at(&["status", "release", "lastDeployed"]).clone();
-    if report.made_revision || (word == DEPLOYED && last_deployed.is_null()) {
-        last_deployed = format!("{:.0}", Timestamp::now()).into();
+    let mut status: Status = stored(app, "status");
+    if report.phase == Phase::Succeeded {
+        let fact = |field| report.facts[field].as_str().unwrap_or_default().into();
+        (status.version, status.app_version) = (fact("version"), fact("appVersion"));
     }
-    let mut status = json!({
-        "version": fact("version"),
-        "appVersion": fact("appVersion"),
-        "release": {"status": word, "reason": (!reason.is_empty()).then_some(reason), "lastDeployed": last_deployed},
-    });
-    belay_manifest::drop_nulls(&mut status);
-    status
+    let release = &mut status.release;
+    if report.made_revision || (word == DEPLOYED && release.last_deployed.is_none()) {
+        release.last_deployed = Some(Timestamp::now().into());
+    }
+    (release.status, release.reason) = (word.into(), (!reason.is_empty()).then_some(reason));
+    sparse(status)
 }
 
 pub fn recall(app: &Object) -> Recalled {

@@ -3,12 +3,12 @@
 use anyhow::{Result, ensure};
 use belay_cluster::records::{App, State};
 use belay_cluster::{Cluster, Mode};
+use belay_dialects::giantswarm::NamespaceConfig;
 use belay_manifest::Object;
 use belay_takeover::helm::Sought;
 use serde_json::json;
 
 use super::CHART;
-use super::spec::NamespaceConfig;
 use crate::kind::Kind;
 
 pub const CHART_PAUSED: &str = "chart-operator.giantswarm.io/paused";
@@ -19,18 +19,10 @@ pub async fn ensure_namespace(
     name: &str,
     config: &NamespaceConfig,
 ) -> Result<()> {
-    let (
-        scope,
-        NamespaceConfig {
-            labels,
-            annotations,
-        },
-    ) = (Kind::NAMESPACE.scope(""), config);
-    let wanted = Object(json!({
-        "apiVersion": "v1",
-        "kind": "Namespace",
-        "metadata": {"name": name, "labels": labels, "annotations": annotations},
-    }));
+    let (labels, annotations) = (&config.labels, &config.annotations);
+    let fields = json!({"metadata": {"labels": labels, "annotations": annotations}});
+    let wanted = Kind::NAMESPACE.object("", name, fields);
+    let scope = Kind::NAMESPACE.scope("");
     let live = match cluster.get(&scope, name).await {
         // Rights inside a namespace do not cover looking at it.
         Err(error) if error.has_code(403) && labels.is_empty() && annotations.is_empty() => {
@@ -39,12 +31,9 @@ pub async fn ensure_namespace(
         live => live?,
     };
     let is_complete = |live: &Object| {
-        labels
-            .iter()
-            .all(|(key, value)| live.label(key) == Some(value))
-            && annotations
-                .iter()
-                .all(|(key, value)| live.annotation(key) == Some(value))
+        let has_label = |(key, value): (&String, &String)| live.label(key) == Some(value);
+        let has_note = |(key, value): (&String, &String)| live.annotation(key) == Some(value);
+        labels.iter().all(has_label) && annotations.iter().all(has_note)
     };
     match live {
         Some(live) if is_complete(&live) => return Ok(()),
@@ -54,10 +43,8 @@ pub async fn ensure_namespace(
             created => return Ok(created.map(drop)?),
         },
     }
-    Ok(cluster
-        .merge_patch(&scope, name, &wanted.0)
-        .await
-        .map(drop)?)
+    cluster.merge_patch(&scope, name, &wanted.0).await?;
+    Ok(())
 }
 
 /// Stops chart-operator from working on `release`. Returns whether it had to.
@@ -83,12 +70,7 @@ pub async fn pause_chart(cluster: &Cluster, chart_namespace: &str, release: App)
     if !chart.as_ref().is_some_and(is_rival) {
         return Ok(false);
     }
-    cluster
-        .merge_patch(
-            &scope,
-            name,
-            &json!({"metadata": {"annotations": {CHART_PAUSED: "true"}}}),
-        )
-        .await?;
+    let pause = json!({"metadata": {"annotations": {CHART_PAUSED: "true"}}});
+    cluster.merge_patch(&scope, name, &pause).await?;
     Ok(true)
 }

@@ -6,13 +6,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Result, bail};
+use belay_dialects::giantswarm::{CatalogApp, CatalogSpec, DEFAULT_PRIORITY, Name, Store};
 use belay_manifest::{Reader, decode};
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-use super::spec::{AppSpec, CatalogSpec, Name, Store};
-
-const DEFAULT_PRIORITY: u8 = 25;
 
 /// In the order that settles equal priorities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -40,7 +37,7 @@ impl fmt::Display for Layer {
 }
 
 /// Lowest first.
-pub fn layers(app: &AppSpec, catalog: &CatalogSpec) -> Vec<Layer> {
+pub fn layers(app: &CatalogApp, catalog: &CatalogSpec) -> Vec<Layer> {
     let layer = |kind, level, priority, name: &Name| Layer {
         kind,
         level,
@@ -122,12 +119,8 @@ impl<'a> Merged<'a> {
             Value::Object(values) => Node::Mapping(Self::from_layer(layer, values)),
             other => Node::Other(other),
         };
-        let entries = values.iter();
-        Self(
-            entries
-                .map(|(key, value)| (key.as_str(), (node(value), layer)))
-                .collect(),
-        )
+        let entry = |(key, value): (&'a String, _)| (key.as_str(), (node(value), layer));
+        Self(values.iter().map(entry).collect())
     }
 
     fn lay(&mut self, upper: Self) {
@@ -140,10 +133,8 @@ impl<'a> Merged<'a> {
     }
 
     pub fn values(&self) -> Map<String, Value> {
-        self.0
-            .iter()
-            .map(|(key, (node, _))| ((*key).into(), node.value()))
-            .collect()
+        let entries = self.0.iter();
+        Map::from_iter(entries.map(|(key, (node, _))| ((*key).into(), node.value())))
     }
 
     pub fn leaves(&self) -> Vec<Leaf<'a>> {

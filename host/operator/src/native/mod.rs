@@ -1,18 +1,16 @@
 //! Belay's own App.
 
 mod definition;
-mod status;
+pub mod status;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use belay_dialects::belay;
 use belay_manifest::Object;
-use belay_spec::Span;
-use futures::future::BoxFuture;
 use serde_json::Value;
 
-use crate::Config;
 use crate::app::common;
-use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Rejection, Report, Steering};
+use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Report, Steering};
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
@@ -36,22 +34,7 @@ pub fn family() -> Family {
 
 pub struct Native;
 
-fn app(object: &Object, config: &Config) -> Result<App> {
-    Ok(App::new(
-        belay::spec(object)?,
-        Span::at(object, "syncPeriod")?,
-        config,
-    ))
-}
-
-fn destination(object: &Object, config: &Config) -> Result<Destination> {
-    common::destination(
-        object,
-        belay::name(object),
-        config.options(belay::options(object)?),
-    )
-}
-
+#[async_trait]
 impl Adapter for Native {
     fn kind(&self) -> Kind {
         APP
@@ -68,12 +51,12 @@ impl Adapter for Native {
         }
     }
 
-    fn destination<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<Destination>> {
-        Box::pin(async { destination(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec) })
+    async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination> {
+        common::destination(ctx, belay::name(&ctx.object), belay::options(&ctx.object))
     }
 
-    fn app<'a>(&'a self, ctx: &'a ReconcileContext) -> BoxFuture<'a, Result<App>> {
-        Box::pin(async { app(&ctx.object, ctx.config()).map_err(Rejection::invalid_spec) })
+    async fn app(&self, ctx: &ReconcileContext) -> Result<App> {
+        common::app(ctx, belay::spec(&ctx.object))
     }
 
     fn status(&self, object: &Object, report: &Report) -> Value {

@@ -1,48 +1,123 @@
 //! The status of Belay's App. No I/O.
 
-use belay_cluster::records::RevisionInfo;
-use belay_manifest::{Object, drop_nulls};
+use belay_cluster::records::{Outcome, RevisionInfo};
+use belay_manifest::Object;
+use belay_spec::schema::{Time, sparse, stored};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::app::{Failure, Phase, Recalled, Report, StepReport};
 
-fn condition<'a>(object: &'a Object, name: &str) -> &'a Value {
-    let mut all = object.items(&["status", "conditions"]).iter();
-    all.find(|it| it["type"] == name).unwrap_or(&Value::Null)
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+// Or tools would take an App that no one has looked at for ready.
+#[schemars(extend("serverDefault" = {"observedGeneration": -1}))]
+pub struct Status {
+    observed_generation: i64,
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    conditions: Vec<Condition>,
+    /// The App's state, in one line.
+    pub summary: Option<String>,
+    /// The revision of each source, as last fetched.
+    source_revision: Option<String>,
+    /// The app's newest revision.
+    revision: Option<i64>,
+    /// The newest good revision.
+    running: Option<Revision>,
+    /// The last attempt to deploy the sources.
+    attempted: Option<Revision>,
+    /// The steps that the last reconciliation reached.
+    steps: Option<Steps>,
+    /// The last lines of output from the last reconciliation.
+    pub output: Option<Vec<String>>,
+    /// How many reconciliations in a row have failed.
+    failures: i64,
 }
 
-fn seconds(time: Timestamp) -> String {
-    format!("{time:.0}")
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["type"]))]
+struct Condition {
+    r#type: String,
+    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
+    status: String,
+    reason: String,
+    message: String,
+    observed_generation: Option<i64>,
+    last_transition_time: Option<Time>,
 }
 
-fn step(report: &StepReport) -> Value {
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Steps {
+    fetch: Option<Step>,
+    template: Option<Step>,
+    deploy: Option<Step>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Step {
+    #[schemars(extend("enum" = ["Running", "Succeeded", "Failed"]))]
+    result: String,
+    started_at: Option<Time>,
+    finished_at: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Revision {
+    revision: Option<i64>,
+    chart: Option<String>,
+    chart_version: Option<String>,
+    app_version: Option<String>,
+    commit: Option<String>,
+    source_revision: Option<String>,
+    who: Option<String>,
+    started_at: Option<Time>,
+    #[schemars(with = "Option<String>")]
+    outcome: Option<Outcome>,
+    cause: Option<String>,
+}
+
+impl Status {
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|it| it.r#type == name)
+    }
+}
+
+fn step(report: &StepReport) -> Step {
     let result = match report {
         StepReport { finished: None, .. } => "Running",
         StepReport { error: None, .. } => "Succeeded",
         _ => "Failed",
     };
-    let (started, finished) = (seconds(report.started), report.finished.map(seconds));
-    json!({"result": result, "startedAt": started, "finishedAt": finished})
+    Step {
+        result: result.into(),
+        started_at: Some(report.started.into()),
+        finished_at: report.finished.map(Into::into),
+    }
 }
 
-fn revision(info: &RevisionInfo) -> Value {
-    let (origin, chart) = (&info.lineage, info.lineage.chart.as_ref());
-    json!({
-        "revision": (info.number > 0).then_some(info.number),
-        "chart": chart.map(|it| &it.name),
-        "chartVersion": chart.map(|it| &it.version),
-        "appVersion": chart.map(|it| &it.app_version).filter(|it| !it.is_empty()),
-        "commit": origin.commit,
-        "sourceRevision": origin.source,
-        "who": info.who,
-        "startedAt": seconds(info.when),
-        "outcome": info.outcome,
-        "cause": info.cause,
-    })
+fn revision(info: &RevisionInfo) -> Revision {
+    let chart = info.lineage.chart.as_ref();
+    let app_version = chart.map(|it| it.app_version.clone());
+    Revision {
+        revision: (info.number > 0).then_some(info.number.cast_signed()),
+        chart: chart.map(|it| it.name.clone()),
+        chart_version: chart.map(|it| it.version.clone()),
+        app_version: app_version.filter(|it| !it.is_empty()),
+        commit: info.lineage.commit.clone(),
+        source_revision: info.lineage.source.clone(),
+        who: Some(info.who.clone()),
+        started_at: Some(info.when.into()),
+        outcome: Some(info.outcome),
+        cause: info.cause.clone(),
+    }
 }
 
-pub fn write(object: &Object, report: &Report, now: Timestamp) -> Value {
+fn conditions(before: &Status, report: &Report, now: Timestamp) -> Vec<Condition> {
     let (reason, message) = match (&report.failure, report.phase) {
         (Some(failure), _) => (failure.reason, &failure.message),
         (None, Phase::Succeeded) => ("Deployed", &report.message),
@@ -52,95 +127,77 @@ pub fn write(object: &Object, report: &Report, now: Timestamp) -> Value {
         (None, _) if report.is_degraded => ("Degraded", &report.message),
         (None, _) => ("Progressing", &report.message),
     };
+    // The verdict of a run that has ended stands during a pause, for the generation that it was about.
+    let reconciling = before.condition("Reconciling");
+    let stands =
+        report.phase == Phase::Suspended && reconciling.is_some_and(|it| it.status == "False");
     let set = |name: &str, holds: bool| {
-        let (old, status) = (
-            condition(object, name),
-            if holds { "True" } else { "False" },
-        );
-        let since = Some(&old["lastTransitionTime"]).filter(|_| old["status"] == status);
-        json!({
-            "type": name,
-            "status": status,
-            "reason": reason,
-            "message": if holds || name == "Ready" { message.as_str() } else { "" },
-            "observedGeneration": report.generation,
-            "lastTransitionTime": since.cloned().unwrap_or_else(|| seconds(now).into()),
-        })
+        let (old, status) = (before.condition(name), if holds { "True" } else { "False" });
+        if let Some(old) = old.filter(|_| stands && name != "Reconciling") {
+            return old.clone();
+        }
+        let unchanged = old.filter(|it| it.status == status);
+        let tells = holds || name == "Ready";
+        Condition {
+            r#type: name.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: if tells { message } else { "" }.into(),
+            observed_generation: Some(report.generation),
+            last_transition_time: unchanged
+                .map_or(Some(now.into()), |it| it.last_transition_time.clone()),
+        }
     };
-    let is_busy = matches!(
-        report.phase,
-        Phase::Reconciling | Phase::Blocked | Phase::Deleting
-    );
-    let mut conditions = [
+    let busy = [Phase::Reconciling, Phase::Blocked, Phase::Deleting];
+    vec![
         set("Ready", report.phase == Phase::Succeeded),
-        set("Reconciling", is_busy),
+        set("Reconciling", busy.contains(&report.phase)),
         set("Stalled", report.failure.is_some()),
         set("Degraded", report.is_degraded),
-    ];
-    let mut status = Object(object.at(&["status"]).clone());
-    if report.phase == Phase::Suspended {
-        // The verdict of a run that has ended stands, for the generation that it was about.
-        for (new, name) in conditions
-            .iter_mut()
-            .zip(["Ready", "", "Stalled", "Degraded"])
-        {
-            let old = condition(object, name);
-            if old.is_object() && condition(object, "Reconciling")["status"] == "False" {
-                new.clone_from(old);
-            }
-        }
-    } else {
-        let [fetch, template, deploy] =
-            [&report.fetch, &report.template, &report.deploy].map(|it| it.as_ref().map(step));
-        status.set(
-            &["steps"],
-            json!({"fetch": fetch, "template": template, "deploy": deploy}),
-        );
-        status.set(&["output"], report.output.clone());
+    ]
+}
+
+/// What `report` does not say stays as it is.
+pub fn write(object: &Object, report: &Report, now: Timestamp) -> Value {
+    let mut status: Status = stored(object, "status");
+    if report.phase != Phase::Suspended {
+        status.output = Some(report.output.clone());
+        status.steps = Some(Steps {
+            fetch: report.fetch.as_ref().map(step),
+            template: report.template.as_ref().map(step),
+            deploy: report.deploy.as_ref().map(step),
+        });
     }
-    for (field, value) in [
-        ("observedGeneration", json!(report.generation)),
-        ("conditions", json!(conditions)),
-        ("summary", json!(report.message)),
-        ("failures", json!(report.failures)),
-        ("sourceRevision", json!(report.source)),
-        ("revision", json!(report.revision)),
-        ("running", json!(report.running.as_ref().map(revision))),
-        ("attempted", json!(report.attempted.as_ref().map(revision))),
-    ] {
-        if !value.is_null() {
-            status.set(&[field], value);
-        }
-    }
-    drop_nulls(&mut status.0);
-    status.0
+    sparse(Status {
+        observed_generation: report.generation,
+        conditions: conditions(&status, report, now),
+        summary: Some(report.message.clone()),
+        failures: report.failures.into(),
+        source_revision: report.source.clone().or(status.source_revision),
+        revision: report.revision.map(u64::cast_signed).or(status.revision),
+        running: report.running.as_ref().map(revision).or(status.running),
+        attempted: report.attempted.as_ref().map(revision).or(status.attempted),
+        ..status
+    })
 }
 
 pub fn recall(object: &Object) -> Recalled {
-    let current = |name| {
-        let found = condition(object, name);
-        (found["status"] == "True" && found["observedGeneration"].as_i64() == object.generation())
-            .then_some(found)
-    };
-    let text = |value: &Value| value.as_str().map(String::from);
-    let failures = object.int(&["status", "failures"]);
-    let holds = |name| condition(object, name)["status"] == "True";
-    let has_deployed = object.int(&["status", "revision"]).is_some();
-    let stalled = ["reason", "message"].map(|it| condition(object, "Stalled")[it].as_str());
+    let status: Status = stored(object, "status");
+    let holding = |name| status.condition(name).filter(|it| it.status == "True");
+    let current = |name| holding(name).filter(|it| it.observed_generation == object.generation());
+    let (has_deployed, reconciling) = (status.revision.is_some(), status.condition("Reconciling"));
     Recalled {
         is_ready: current("Ready").is_some(),
-        was_ready: holds("Ready"),
+        was_ready: holding("Ready").is_some(),
         has_deployed,
-        is_degraded: holds("Degraded"),
-        is_incomplete: has_deployed && condition(object, "Degraded").is_null(),
-        deploy_failure: (stalled[0].zip(stalled[1]).filter(|_| holds("Stalled")))
-            .and_then(|(reason, message)| Failure::in_deploying(reason, message)),
-        is_suspended: condition(object, "Reconciling")["reason"] == "Suspended",
-        source: text(object.at(&["status", "sourceRevision"])),
-        failures: failures
-            .and_then(|it| it.try_into().ok())
-            .unwrap_or_default(),
-        failure: current("Stalled").and_then(|it| text(&it["message"])),
+        is_degraded: holding("Degraded").is_some(),
+        is_incomplete: has_deployed && status.condition("Degraded").is_none(),
+        deploy_failure: holding("Stalled")
+            .and_then(|it| Failure::in_deploying(&it.reason, &it.message)),
+        is_suspended: reconciling.is_some_and(|it| it.reason == "Suspended"),
+        source: status.source_revision.clone(),
+        failures: status.failures.try_into().unwrap_or_default(),
+        failure: current("Stalled").map(|it| it.message.clone()),
         namespaces: None,
     }
 }
@@ -178,11 +235,13 @@ mod tests {
             let status = write(&object, &report, Timestamp::constant(second, 0));
             object.set(&["status"], status);
             let got = ["Ready", "Reconciling", "Stalled"].map(|name| {
-                let field = |field| condition(&object, name)[field].as_str().unwrap();
+                let status: Status = stored(&object, "status");
+                let condition = status.condition(name).unwrap();
+                let since = sparse(&condition.last_transition_time);
                 format!(
-                    "{}{}",
-                    &field("status")[..1],
-                    &field("lastTransitionTime")[18..19]
+                    "{:.1}{}",
+                    condition.status,
+                    &since.as_str().unwrap()[18..19]
                 )
             });
             let recalled = recall(&object);

@@ -1,7 +1,5 @@
 //! Makes the App that a PackageInstall stands for.
 
-use std::collections::BTreeMap;
-
 use belay_manifest::{Object, items};
 use serde_json::{Value, json};
 
@@ -70,14 +68,14 @@ pub fn add_placeholder(fetch: &mut Value, owner: &str, index: usize) -> Option<S
 }
 
 fn set_credentials(fetch: &mut Value, name: &str) {
-    for source in [
-        "/image",
-        "/imgpkgBundle",
-        "/http",
-        "/git",
-        "/helmChart/repository",
+    for kind in [
+        "image",
+        "imgpkgBundle",
+        "http",
+        "git",
+        "helmChart/repository",
     ] {
-        if let Some(Value::Object(source)) = fetch.pointer_mut(source) {
+        if let Some(Value::Object(source)) = fetch.pointer_mut(&format!("/{kind}")) {
             source.insert("secretRef".into(), json!({"name": name}));
         }
     }
@@ -143,9 +141,7 @@ fn add_values(install: &Object, spec: &mut Object) -> Result<(), String> {
 
 fn append_secrets(step: &mut Object, path: &[&str], names: &[&str]) {
     if !names.is_empty() {
-        let added = names
-            .iter()
-            .map(|name| json!({"secretRef": {"name": name}}));
+        let added = names.iter().map(|it| json!({"secretRef": {"name": it}}));
         let all: Value = step.items(path).iter().cloned().chain(added).collect();
         step.set(path, all);
     }
@@ -164,18 +160,10 @@ fn extension<'a>(install: &'a Object, name: &str) -> Option<&'a str> {
 
 /// The values of the annotation `name` and of each `name.suffix`, in the order of the suffixes.
 fn suffixed<'a>(install: &'a Object, name: &str) -> Vec<&'a str> {
-    let annotations: BTreeMap<_, _> = install.strings(&["metadata", "annotations"]);
-    let matches = |key: &str| {
-        let suffix = key
-            .strip_prefix(EXTENSION)
-            .and_then(|it| it.strip_prefix(name));
-        suffix.is_some_and(|it| it.is_empty() || it.starts_with('.'))
-    };
-    annotations
-        .into_iter()
-        .filter(|(key, _)| matches(key))
-        .map(|(_, value)| value)
-        .collect()
+    let key = format!("{EXTENSION}{name}");
+    let mut annotations = install.strings(&["metadata", "annotations"]);
+    annotations.retain(|it, _| *it == key || it.starts_with(&format!("{key}.")));
+    annotations.into_values().collect()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use belay_cluster::{Cluster, Error};
 use belay_manifest::Object;
 
 use super::PACKAGE;
-use super::selection::{name_of, sort, version_of};
+use super::selection::{sort, version_of};
 use crate::kind::Kind;
 
 pub const DEFAULT_GLOBAL_NAMESPACE: &str = "kapp-controller-packaging-global";
@@ -36,19 +36,11 @@ impl<'a> Available<'a> {
 
     /// Of `kind`, for one package or for all; by name, and then the highest version first.
     pub async fn list(&self, kind: Kind, package: Option<&str>) -> Result<Vec<Object>, Error> {
-        let field = if kind == PACKAGE {
-            "spec.refName"
-        } else {
-            "metadata.name"
+        let (field, path) = match kind {
+            PACKAGE => ("spec.refName", ["spec", "refName"]),
+            _ => ("metadata.name", ["metadata", "name"]),
         };
-        let package_of = |it: &Object| {
-            if kind == PACKAGE {
-                name_of(it)
-            } else {
-                it.name()
-            }
-            .to_owned()
-        };
+        let package_of = |it: &Object| it.text(&path).to_owned();
         let (mut all, mut seen) = (Vec::new(), HashSet::new());
         for namespace in &self.namespaces {
             let whole = kind.scope(namespace);

@@ -6,20 +6,20 @@ use belay_cluster::{Change, Cluster, Feed};
 use belay_engine::{Event, Events, Op};
 use belay_manifest::{Object, ObjectId};
 use belay_readiness::{Report, State, Verdict};
+use belay_spec::schema::{Time, stored};
 use tokio::sync::mpsc;
 
 use super::INSTALL;
 use crate::app::marks::{REQUEST, Request};
+use crate::carvel::status::{GroupKind, Status};
 use crate::carvel::{APP, status};
 use crate::kind::Kind;
 use crate::runtime::Background;
 
 /// Once `object` is stored, the operator runs it even if nothing has changed.
 pub fn ask_for_run(object: &mut Object) {
-    object.set(
-        &["metadata", "annotations", REQUEST],
-        format!("{} {}", Request::Kick, jiff::Timestamp::now()),
-    );
+    let request = format!("{} {}", Request::Kick, jiff::Timestamp::now());
+    object.set_annotation(REQUEST, Some(&request));
 }
 
 /// Waits until the operator is done with `object` as it has just been written. Returns it, unless
@@ -30,27 +30,16 @@ pub async fn await_outcome(
     mut object: Object,
     events: &Events,
 ) -> Result<Option<Object>> {
-    let (namespace, name, uid) = (
-        object.namespace().to_owned(),
-        object.name().to_owned(),
-        object.uid().to_owned(),
-    );
+    let [namespace, name, uid] =
+        [object.namespace(), object.name(), object.uid()].map(String::from);
     let (sender, mut changes) = mpsc::unbounded_channel();
-    let watch = |watched: Kind, from| {
-        let scope = watched.scope(&namespace).with_field("metadata.name", &name);
-        let (feed, sender) = (
-            Feed {
-                scope,
-                from,
-                names: vec![name.clone()],
-            },
-            sender.clone(),
-        );
-        Background::spawn(feed.run(cluster.clone(), move |change| {
-            drop(sender.send((watched, change)))
-        }))
+    let watch = |watched: Kind, from: Option<&str>| {
+        let feed = Feed::of_one(&watched.scope(&namespace), &name, from);
+        let sender = sender.clone();
+        let send = move |change: Change| drop(sender.send((watched, change)));
+        Background::spawn(feed.run(cluster.clone(), send))
     };
-    let _own = watch(kind, Some(object.resource_version().into()));
+    let _own = watch(kind, Some(object.resource_version()));
     let _app = (kind == INSTALL).then(|| watch(APP, None));
     let mut replay = Replay::default();
     if kind != INSTALL {
@@ -60,12 +49,9 @@ pub async fn await_outcome(
         let Some((watched, change)) = changes.recv().await else {
             break;
         };
-        let newer = match change {
-            Change::Changed(newer) => Some(newer),
-            Change::Listed(mut listing) => listing.objects.pop(),
-            Change::Deleted(_) => None,
-            Change::Unreadable(error) if watched == kind => return Err(error.into()),
-            Change::Unreadable(_) => continue,
+        let newer = match change.into_object() {
+            Err(_) if watched != kind => continue,
+            newer => newer?,
         };
         if watched != INSTALL {
             replay.take(newer.as_ref(), events);
@@ -88,9 +74,8 @@ pub async fn await_outcome(
 
 fn is_settled(object: &Object) -> Result<bool> {
     let (recalled, is_deleting) = (status::recall(object), object.is_being_deleted());
-    let is_current = object.int(&["status", "observedGeneration"]) == object.generation();
     match recalled.failure {
-        _ if is_current && recalled.is_suspended && !is_deleting => Ok(true),
+        _ if object.is_observed() && recalled.is_suspended && !is_deleting => Ok(true),
         _ if object.annotation(REQUEST).is_some() && !is_deleting => Ok(false),
         Some(failure) => bail!(failure),
         None => Ok(recalled.is_ready && !is_deleting),
@@ -101,87 +86,57 @@ fn is_settled(object: &Object) -> Result<bool> {
 #[derive(Default)]
 struct Replay {
     /// When it started; none before the first look.
-    run: Option<String>,
+    run: Option<Option<Time>>,
     shown: Vec<String>,
 }
 
 impl Replay {
     fn take(&mut self, object: Option<&Object>, events: &Events) {
-        let deploy = Object(
-            object
-                .map(|it| it.at(&["status", "deploy"]).clone())
-                .unwrap_or_default(),
-        );
-        let (run, lines) = (
-            deploy.text(&["startedAt"]),
-            Vec::from_iter(deploy.text(&["stdout"]).lines().map(String::from)),
-        );
-        let is_earlier_run = self.run.is_none() && deploy.0["finished"] == true;
-        if self.run.as_deref() != Some(run) {
+        let status: Option<Status> = object.map(|it| stored(it, "status"));
+        let deploy = status.and_then(|it| it.deploy).unwrap_or_default();
+        let run = deploy.step.started_at;
+        let stdout = deploy.step.stdout.unwrap_or_default();
+        let lines = Vec::from_iter(stdout.lines().map(String::from));
+        let associated = deploy.kapp.unwrap_or_default().associated_resources;
+        let is_earlier_run = self.run.is_none() && deploy.finished == Some(true);
+        if self.run.as_ref() != Some(&run) {
             self.shown.clear();
         }
-        let overlap = (1..=lines.len())
-            .rev()
-            .find(|count| self.shown.ends_with(&lines[..*count]));
-        for line in lines
-            .iter()
-            .skip(overlap.unwrap_or(0))
-            .filter(|_| !is_earlier_run)
-        {
-            events.emit(event_of(line, &deploy).unwrap_or_else(|| Event::Note {
-                message: line.clone(),
-            }));
+        let overlap = (1..=lines.len()).rfind(|count| self.shown.ends_with(&lines[..*count]));
+        let new = &lines[overlap.unwrap_or(0)..];
+        for line in new.iter().filter(|_| !is_earlier_run) {
+            match event_of(line, &associated.group_kinds) {
+                Some(event) => events.emit(event),
+                None => events.note(line.clone()),
+            }
         }
-        (self.run, self.shown) = (Some(run.into()), lines);
+        (self.run, self.shown) = (Some(run), lines);
     }
 }
 
-fn event_of(line: &str, deploy: &Object) -> Option<Event> {
+fn event_of(line: &str, kinds: &[GroupKind]) -> Option<Event> {
+    use Op::{Adopt, Create, Delete, Orphan, Replace, Run, Update};
     let id = |text: &str| {
         let (kind, path) = text.split_once(' ')?;
-        let kinds = deploy.items(&["kapp", "associatedResources", "groupKinds"]);
-        let group = kinds.iter().find(|it| it["kind"] == kind)?["group"]
-            .as_str()
-            .unwrap_or_default();
+        let group = &kinds.iter().find(|it| it.kind == kind)?.group;
         let (namespace, name) = path.split_once('/').unwrap_or(("", path));
         Some(ObjectId::new(group, kind, namespace, name))
     };
-    if let Some(message) = line.strip_prefix("warning: ") {
-        return Some(Event::Warning {
-            message: message.into(),
-        });
+    if let Some(message) = line.strip_prefix("warning: ").map(Into::into) {
+        return Some(Event::Warning { message });
     }
-    for op in [
-        Op::Create,
-        Op::Adopt,
-        Op::Update,
-        Op::Replace,
-        Op::Run,
-        Op::Delete,
-        Op::Orphan,
-    ] {
+    for op in [Create, Adopt, Update, Replace, Run, Delete, Orphan] {
         if let Some(rest) = line.strip_prefix(&format!("{} ", op.done())) {
             return Some(Event::Wrote { id: id(rest)?, op });
         }
     }
     let (subject, message) = line.split_once(": ")?;
-    let state = [State::Ready, State::Idle]
-        .into_iter()
-        .find(|it| it.to_string() == message);
-    let verdict = Verdict::new(
-        state.unwrap_or(State::Progressing),
-        "operator",
-        if state.is_some() { "" } else { message },
-    );
-    Some(Event::Judged(Report {
-        id: id(subject)?,
-        verdict,
-        children: Vec::new(),
-        causes: Vec::new(),
-        unreadable: Vec::new(),
-        restarts: 0,
-        unprobed_age: None,
-    }))
+    let mut done = [State::Ready, State::Idle].into_iter();
+    let verdict = match done.find(|it| it.to_string() == message) {
+        Some(state) => Verdict::new(state, "operator", ""),
+        None => Verdict::new(State::Progressing, "operator", message),
+    };
+    Some(Event::Judged(Report::new(id(subject)?, verdict)))
 }
 
 #[cfg(test)]

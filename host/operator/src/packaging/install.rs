@@ -5,10 +5,13 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use async_trait::async_trait;
 use belay_cluster::{Mode, Preconditions};
-use belay_manifest::{Object, drop_nulls};
-use futures::future::BoxFuture;
-use serde_json::{Value, json};
+use belay_manifest::Object;
+use belay_spec::schema::{sparse, stored};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::app::{MANUALLY_CONTROLLED, PACKAGE_NAME, PACKAGE_VERSION, copy_controls, derive};
 use super::owned::{ensure_placeholder, owner_reference};
@@ -16,16 +19,29 @@ use super::selection::{self, name_of, version_of};
 use super::values::{self, SCHEMA_FROM};
 use super::{Available, INSTALL, PACKAGE};
 use crate::app::marks::{self, REQUEST};
-use crate::app::{Rejection, common};
+use crate::app::{Phase, Rejection, common};
 use crate::carvel::kapp_controller::KappController;
+use crate::carvel::status::Summary;
 use crate::carvel::{self, APP};
 use crate::kind::Kind;
 use crate::runtime::{Controller, ReconcileContext, Requeue};
 
 const FINALIZER: &str = "finalizers.packageinstall.packaging.carvel.dev/delete";
 
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    #[serde(flatten)]
+    summary: Summary,
+    /// The version that is selected.
+    version: Option<String>,
+    /// The version that the App was last given.
+    last_attempted_version: Option<String>,
+}
+
 pub struct Installs(pub KappController);
 
+#[async_trait]
 impl Controller for Installs {
     fn kind(&self) -> Kind {
         INSTALL
@@ -35,52 +51,43 @@ impl Controller for Installs {
         !self.0.has_packaging()
     }
 
-    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
-        Box::pin(async move {
-            let (namespace, name) = (ctx.object.namespace(), ctx.object.name());
-            ctx.follow(APP, namespace, Some(name)).await?;
-            let mut install = Install {
-                ctx: &ctx,
-                app: ctx.cluster().get(&APP.scope(namespace), name).await?,
-                status: Object(ctx.object.at(&["status"]).clone()),
-                next: Requeue::OnChange,
-            };
-            let result = match ctx.object.is_being_deleted() {
-                true if install.own_app().is_none() => {
-                    return ctx
-                        .remove_finalizers(&[FINALIZER])
-                        .await
-                        .map(|()| Requeue::OnChange);
-                }
-                true => install.delete().await,
-                false => install.update().await,
-            };
-            install.conclude(result).await
-        })
+    async fn reconcile(&self, ctx: Arc<ReconcileContext>) -> Result<Requeue> {
+        let (namespace, name) = (ctx.object.namespace(), ctx.object.name());
+        ctx.follow(APP, namespace, Some(name)).await?;
+        let mut install = Install {
+            ctx: &ctx,
+            app: ctx.cluster().get(&APP.scope(namespace), name).await?,
+            status: stored(&ctx.object, "status"),
+            next: Requeue::OnChange,
+        };
+        let result = match ctx.object.is_being_deleted() {
+            true if install.own_app().is_none() => return ctx.let_go(FINALIZER).await,
+            true => install.delete().await,
+            false => install.update().await,
+        };
+        install.conclude(result).await
     }
 }
 
 struct Install<'a> {
     ctx: &'a ReconcileContext,
     app: Option<Object>,
-    status: Object,
+    status: Status,
     next: Requeue,
 }
 
 impl Install<'_> {
     fn own_app(&self) -> Option<&Object> {
-        self.app
-            .as_ref()
-            .filter(|app| app.owner_uids().any(|uid| uid == self.ctx.object.uid()))
+        let is_own = |app: &&Object| app.owner_uids().any(|uid| uid == self.ctx.object.uid());
+        self.app.as_ref().filter(is_own)
     }
 
     async fn update(&mut self) -> Result<()> {
         self.ctx.add_finalizers(&[FINALIZER]).await?;
-        let wanted = self.wanted_app().await;
-        match wanted {
+        match self.wanted_app().await {
             Ok((app, version)) => {
                 self.write(app).await?;
-                self.status.set(&["lastAttemptedVersion"], version);
+                self.status.last_attempted_version = Some(version);
                 Ok(())
             }
             // It can still be paused, or given another account.
@@ -91,14 +98,10 @@ impl Install<'_> {
     async fn delete(&mut self) -> Result<()> {
         self.steer().await?;
         if let Some(app) = self.own_app().filter(|app| !app.is_being_deleted()) {
-            let same = Preconditions {
-                uid: Some(app.uid().into()),
-                resource_version: None,
-            };
             let (cluster, scope) = (self.ctx.cluster(), APP.scope(app.namespace()));
-            self.app = cluster
-                .delete(&scope, app.name(), &same, Mode::Write)
-                .await?;
+            let same = Preconditions::same(app);
+            let delete = cluster.delete(&scope, app.name(), &same, Mode::Write);
+            self.app = delete.await?;
         }
         Ok(())
     }
@@ -115,10 +118,7 @@ impl Install<'_> {
 
     async fn write(&mut self, mut app: Object) -> Result<()> {
         for key in belay_dialects::DATA_ANNOTATIONS {
-            match self.ctx.object.annotation(key) {
-                Some(value) => app.set(&["metadata", "annotations", key], value),
-                None => drop(app.remove(&["metadata", "annotations", key])),
-            }
+            app.set_annotation(key, self.ctx.object.annotation(key));
         }
         let (cluster, scope) = (self.ctx.cluster(), APP.scope(self.ctx.object.namespace()));
         let is_manual = |live: &Object| {
@@ -139,34 +139,23 @@ impl Install<'_> {
         let name =
             name.ok_or_else(|| refuse(anyhow::anyhow!("spec.packageRef.refName is missing")))?;
         let namespace = ctx.read(Kind::NAMESPACE, "", install.namespace()).await?;
-        let available = Available::new(
-            ctx.cluster(),
-            install.namespace(),
-            namespace.as_deref(),
-            &config.packaging.global_namespace,
-        );
+        let (cluster, global) = (ctx.cluster(), &config.packaging.global_namespace);
+        let available = Available::new(cluster, install.namespace(), namespace.as_deref(), global);
         for namespace in &available.namespaces {
             ctx.follow(PACKAGE, namespace, None).await?;
         }
         let packages = available.list(PACKAGE, Some(&name)).await?;
         let mut kubernetes = String::new();
         if selection::needs_kubernetes_version(install, &packages) {
-            let identity =
-                common::destination(install, String::new(), Default::default())?.identity;
-            kubernetes = ctx
-                .runtime
-                .identities
-                .connect(&identity, ctx)
-                .await?
-                .cluster()
-                .version()
-                .await?;
+            let (identity, _) = common::identity(install)?;
+            let connection = ctx.runtime.identities.connect(&identity, ctx).await?;
+            kubernetes = connection.cluster().version().await?;
             // Nothing announces a cluster's upgrade.
             self.next =
                 Requeue::sync(config.sync_period(Some(config.packaging.default_sync_period)));
         }
         let package = selection::select(install, &packages, &kubernetes).map_err(refuse)?;
-        self.status.set(&["version"], version_of(package));
+        self.status.version = Some(version_of(package).into());
         selection::refuse_downgrade(install, version_of(package)).map_err(refuse)?;
         Ok(package.clone())
     }
@@ -176,31 +165,22 @@ impl Install<'_> {
         let (ctx, install) = (self.ctx, &self.ctx.object);
         let package = self.select().await?;
         let period = ctx.config().packaging.default_sync_period.0.as_secs();
-        let derived = derive(
-            install,
-            &package,
-            &format!("{}m{}s", period / 60, period % 60),
-        );
+        let period = format!("{}m{}s", period / 60, period % 60);
+        let derived = derive(install, &package, &period);
         let derived = derived.map_err(|cause| Rejection::lasting("InvalidSpec", cause))?;
         let is_checked = values::are_checked(install, &package);
         if is_checked {
-            let unchecked = values::check(ctx, &derived.spec, &package)
-                .await?
-                .join(", ");
-            if !unchecked.is_empty()
-                && install.text(&["status", "lastAttemptedVersion"]) != version_of(&package)
-            {
-                ctx.event(
-                    true,
-                    "SchemaPartlyChecked",
-                    &format!("these keywords of valuesSchema are not checked: {unchecked}"),
-                )
-                .await;
+            let unchecked = values::check(ctx, &derived.spec, &package).await?;
+            let is_new =
+                self.status.last_attempted_version.as_deref() != Some(version_of(&package));
+            if is_new && !unchecked.is_empty() {
+                let keywords = unchecked.join(", ");
+                let message = format!("these keywords of valuesSchema are not checked: {keywords}");
+                ctx.event(true, "SchemaPartlyChecked", &message).await;
             }
         }
-
-        let blank = json!({"apiVersion": APP.resource().api_version(), "kind": APP.kind, "metadata": {"name": install.name()}});
-        let mut app = self.app.clone().unwrap_or(Object(blank));
+        let blank = APP.object("", install.name(), json!({}));
+        let mut app = self.app.clone().unwrap_or(blank);
         if self.own_app().is_none() {
             let mut owners = app.items(&["metadata", "ownerReferences"]).to_vec();
             // An earlier install of this name, as after a restore, is no rival.
@@ -215,22 +195,14 @@ impl Install<'_> {
         }
         app.set(&["spec"], derived.spec);
         let schema = format!("{}/{}", package.namespace(), package.name());
-        let request = install
-            .annotation(REQUEST)
-            .or(self.app.as_ref().and_then(|it| it.annotation(REQUEST)));
-        for (key, value) in [
-            (PACKAGE_NAME, Some(name_of(&package))),
-            (PACKAGE_VERSION, Some(version_of(&package))),
-            (SCHEMA_FROM, is_checked.then_some(&*schema)),
-            (REQUEST, request),
-            // With this, the App would not heed the install's `paused`.
-            (carvel::ADOPT, None),
-        ] {
-            match value {
-                Some(value) => app.set(&["metadata", "annotations", key], value),
-                None => drop(app.remove(&["metadata", "annotations", key])),
-            }
+        app.set_annotation(PACKAGE_NAME, Some(name_of(&package)));
+        app.set_annotation(PACKAGE_VERSION, Some(version_of(&package)));
+        app.set_annotation(SCHEMA_FROM, is_checked.then_some(&schema));
+        if let Some(request) = install.annotation(REQUEST) {
+            app.set_annotation(REQUEST, Some(request));
         }
+        // With this, the App would not heed the install's `paused`.
+        app.set_annotation(carvel::ADOPT, None);
         // An operator that selects the install must select its App.
         let selector = ctx.runtime.scope.selector.as_deref().unwrap_or_default();
         for key in selector.split([',', '=', '!', ' ', '(', ')']) {
@@ -249,19 +221,12 @@ impl Install<'_> {
         if result.as_ref().is_err_and(super::is_race) {
             return Ok(Requeue::After(std::time::Duration::from_millis(100)));
         }
-        let failure = result
-            .as_ref()
-            .err()
-            .map(|error| format!("{:.4000}", ctx.redact(&format!("{error:#}"))));
-        show(
-            &mut self.status,
-            install,
-            self.app.as_ref(),
-            failure.as_deref(),
-        );
-        let is_news = self.status.at(&["usefulErrorMessage"])
-            != install.at(&["status", "usefulErrorMessage"]);
-        ctx.set_status(self.status.0).await?;
+        let failure = super::failure_of(ctx, &result);
+        let mut summary = summary(install, self.app.as_ref(), failure.as_deref());
+        summary.observed_generation = install.generation();
+        let is_news = summary.useful_error_message != self.status.summary.useful_error_message;
+        self.status.summary = summary;
+        ctx.set_status(sparse(self.status)).await?;
         if let Some(failure) = failure.filter(|_| is_news) {
             ctx.event(true, "ReconcileFailed", &failure).await;
         }
@@ -273,34 +238,19 @@ impl Install<'_> {
     }
 }
 
-/// Gives `status` the install's own failure or else its App's condition.
-fn show(status: &mut Object, install: &Object, app: Option<&Object>, failure: Option<&str>) {
-    let (doing, failed, words) = match install.is_being_deleted() {
-        true => ("Deleting", "DeleteFailed", "Delete failed"),
-        false => ("Reconciling", "ReconcileFailed", "Reconcile failed"),
-    };
+/// The install's own failure or else its App's condition.
+fn summary(install: &Object, app: Option<&Object>, failure: Option<&str>) -> Summary {
     let is_current = |app: &&Object| {
-        app.int(&["status", "observedGeneration"]) == app.generation()
+        app.is_observed()
             && (app.annotation(REQUEST).is_none() || carvel::status::recall(app).is_suspended)
             && app.is_being_deleted() == install.is_being_deleted()
     };
-    let shown = match (failure, app.filter(is_current)) {
-        (Some(failure), _) => {
-            let line = failure.lines().next();
-            json!({
-                "conditions": [{"type": failed, "status": "True", "message": line}],
-                "friendlyDescription": format!("{words}: {}", line.unwrap_or_default()),
-                "usefulErrorMessage": failure,
-            })
-        }
-        (None, Some(app)) => app.at(&["status"]).clone(),
-        (None, None) => {
-            json!({"conditions": [{"type": doing, "status": "True"}], "friendlyDescription": doing})
-        }
-    };
-    for field in ["conditions", "friendlyDescription", "usefulErrorMessage"] {
-        status.set(&[field], Value::clone(&shown[field]));
+    let mut summary = Summary::default();
+    match (failure, app.filter(is_current)) {
+        (Some(failure), _) => summary.enter(Phase::failed(install), failure.lines().next()),
+        (None, Some(app)) => return stored(app, "status"),
+        (None, None) => summary.enter(Phase::under_way(install), None),
     }
-    status.set(&["observedGeneration"], install.generation());
-    drop_nulls(&mut status.0);
+    summary.useful_error_message = failure.map(Into::into);
+    summary
 }

@@ -14,6 +14,7 @@ mod values;
 use std::sync::Arc;
 use std::time::Duration;
 
+use belay_spec::Span;
 use serde::Deserialize;
 
 pub use available::{Available, DEFAULT_GLOBAL_NAMESPACE};
@@ -25,7 +26,7 @@ pub(crate) use values::check_app;
 use crate::carvel::kapp_controller::KappController;
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
-use belay_spec::Span;
+use crate::runtime::ReconcileContext;
 
 const DATA: &str = "data.packaging.carvel.dev";
 const GROUP: &str = "packaging.carvel.dev";
@@ -95,6 +96,12 @@ pub(crate) fn family(kapp_controller: &KappController) -> Family {
 /// Someone else has written in between, which calls for another reconcile and no report.
 fn is_race(error: &anyhow::Error) -> bool {
     (error.downcast_ref::<belay_cluster::Error>()).is_some_and(|it| it.has_code(409))
+}
+
+/// What a status may say of an error.
+fn failure_of(ctx: &ReconcileContext, result: &anyhow::Result<()>) -> Option<String> {
+    let error = result.as_ref().err()?;
+    Some(format!("{:.4000}", ctx.redact(&format!("{error:#}"))))
 }
 
 /// Whether a custom resource may have this name.

@@ -23,30 +23,20 @@ pub async fn ensure_placeholder(ctx: &ReconcileContext, name: &str) -> Result<()
     let namespace = ctx.object.namespace();
     // Not through the context, which would remember that it is missing.
     ctx.follow(Kind::SECRET, namespace, Some(name)).await?;
-    if ctx
-        .cluster()
-        .get(&Kind::SECRET.scope(namespace), name)
-        .await?
-        .is_some()
-    {
+    let (cluster, scope) = (ctx.cluster(), Kind::SECRET.scope(namespace));
+    if cluster.get(&scope, name).await?.is_some() {
         return Ok(());
     }
-    let secret = Object(json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
+    let fields = json!({
         "metadata": {
-            "name": name,
             "annotations": {"secretgen.carvel.dev/image-pull-secret": ""},
             "ownerReferences": [owner_reference(&ctx.object)],
         },
         "type": "kubernetes.io/dockerconfigjson",
         "stringData": {".dockerconfigjson": r#"{"auths":{}}"#},
-    }));
-    match ctx
-        .cluster()
-        .create(&Kind::SECRET.scope(namespace), &secret, Mode::Write)
-        .await
-    {
+    });
+    let secret = Kind::SECRET.object("", name, fields);
+    match cluster.create(&scope, &secret, Mode::Write).await {
         Err(error) if !error.has_code(409) => Err(error.into()),
         _ => Ok(()),
     }

@@ -61,12 +61,8 @@ pub fn name_of(package: &Object) -> &str {
 
 /// By name, and then the highest version first.
 pub fn sort(packages: &mut [Object]) {
-    packages.sort_by_cached_key(|it| {
-        (
-            name_of(it).to_owned(),
-            Reverse(Version::parse(version_of(it)).ok()),
-        )
-    });
+    let version = |it: &Object| Version::parse(version_of(it)).ok();
+    packages.sort_by_cached_key(|it| (name_of(it).to_owned(), Reverse(version(it))));
 }
 
 pub fn needs_kubernetes_version(install: &Object, packages: &[Object]) -> bool {
@@ -81,10 +77,8 @@ pub fn select<'a>(
     packages: &'a [Object],
     kubernetes: &str,
 ) -> Result<&'a Object> {
-    let (name, wanted) = (
-        install.text(&["spec", "packageRef", "refName"]),
-        wanted(install)?,
-    );
+    let name = install.text(&["spec", "packageRef", "refName"]);
+    let wanted = wanted(install)?;
     ensure!(!packages.is_empty(), "Package {name} not found");
     let objection = |package: &Object| {
         (KUBERNETES.objection(install, package, kubernetes))
@@ -93,10 +87,8 @@ pub fn select<'a>(
     let best = |among: Vec<&'a Object>| {
         let version = wanted.choose(&Vec::from_iter(among.iter().map(|it| version_of(it))));
         let version = version.map_err(|problem| anyhow!("package {name}: {problem}"))?;
-        among
-            .into_iter()
-            .find(|it| version_of(it) == version)
-            .context("a version has no Package")
+        let package = among.into_iter().find(|it| version_of(it) == version);
+        package.context("a version has no Package")
     };
     let highest = best(packages.iter().collect())?;
     let Some(reason) = objection(highest) else {
@@ -212,17 +204,9 @@ mod tests {
     }
 
     fn spelt((major, minor, pre, build): Parts) -> String {
-        let pre = if pre < 3 {
-            format!("-rc.{pre}")
-        } else {
-            String::new()
-        };
-        let build = if build > 0 {
-            format!("+b.{build}")
-        } else {
-            String::new()
-        };
-        format!("{major}.{minor}.0{pre}{build}")
+        let pre = (pre < 3).then(|| format!("-rc.{pre}"));
+        let build = (build > 0).then(|| format!("+b.{build}"));
+        format!("{major}.{minor}.0") + &pre.unwrap_or_default() + &build.unwrap_or_default()
     }
 
     proptest! {

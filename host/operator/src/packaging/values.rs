@@ -4,7 +4,7 @@
 //! change to a Secret reaches it directly.
 
 use anyhow::{Context, Result, bail};
-use belay_manifest::{Object, Reader, decode, drop_nulls, items};
+use belay_manifest::{Object, Reader, decode, drop_nulls, items, overlay};
 use belay_pipeline::input::Content;
 use serde_json::{Value, json};
 
@@ -67,7 +67,7 @@ pub async fn check(
         let secret = ctx.read(Kind::SECRET, ctx.object.namespace(), name).await?;
         let secret = secret.with_context(|| format!("Secret `{name}` does not exist"));
         for document in secret.and_then(|it| documents(&it)).map_err(refuse)? {
-            merge(&mut values, document);
+            overlay(&mut values, document);
         }
     }
     // To Helm, a null removes the key.
@@ -99,15 +99,4 @@ fn documents(secret: &Object) -> Result<Vec<Value>> {
         }
     }
     Ok(all)
-}
-
-fn merge(lower: &mut Value, upper: Value) {
-    match (lower, upper) {
-        (Value::Object(lower), Value::Object(upper)) => {
-            for (key, value) in upper {
-                merge(lower.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (lower, upper) => *lower = upper,
-    }
 }

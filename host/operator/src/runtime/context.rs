@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
 use super::queue::Slot;
 use super::references::{Interest, Subscription};
 use super::tracked::{Causes, Tracked};
+use super::{Requeue, Runtime};
 use crate::kind::Kind;
 use crate::{Config, lock};
 
@@ -161,6 +161,12 @@ impl ReconcileContext {
             (!ours.is_empty()).then(|| json!({"finalizers": rest}))
         })
         .await
+    }
+
+    /// Ends the last reconcile of an object that is being deleted.
+    pub async fn let_go(&self, finalizer: &str) -> Result<Requeue> {
+        self.remove_finalizers(&[finalizer]).await?;
+        Ok(Requeue::OnChange)
     }
 
     /// Records an Event. One that is refused, as in a terminating namespace, is only logged.

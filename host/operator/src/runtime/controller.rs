@@ -3,19 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use belay_manifest::Object;
-use futures::future::BoxFuture;
 
 use super::{ReconcileContext, Runtime};
 use crate::kind::Kind;
 
+#[async_trait]
 pub trait Controller: Send + Sync {
     fn kind(&self) -> Kind;
 
-    /// Runs once, before any object is served. With `false`, the kind is not served at all.
-    fn start<'a>(&'a self, _runtime: &'a Arc<Runtime>) -> BoxFuture<'a, bool> {
-        Box::pin(async { true })
-    }
+    /// Runs once, before any object is served.
+    async fn start(&self, _runtime: &Arc<Runtime>) {}
 
     /// Asked on each change to the object, and on [`Runtime::reconsider`].
     fn serves(&self, _object: &Object) -> bool {
@@ -34,7 +33,7 @@ pub trait Controller: Send + Sync {
     }
 
     /// One object has one reconcile at a time. An error is logged and backed off from.
-    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, anyhow::Result<Requeue>>;
+    async fn reconcile(&self, ctx: Arc<ReconcileContext>) -> anyhow::Result<Requeue>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -17,6 +17,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use belay_cluster::Cluster;
+use belay_manifest::Object;
 use belay_pipeline::input::Sources;
 use belay_spec::Selector;
 use tokio_util::sync::CancellationToken;
@@ -27,10 +28,10 @@ pub use process::{RunOptions, run};
 pub use thread::on_own_thread;
 pub use tracked::{Cause, Key, Tracked};
 
-use crate::OperatorScope;
 use crate::app::{Drift, Identities};
 use crate::kind::Kind;
 use crate::metrics::Metrics;
+use crate::{OperatorScope, lock};
 
 /// What all reconciles of one process share.
 pub struct Runtime {
@@ -73,40 +74,29 @@ impl Drop for Background {
 
 impl Runtime {
     /// Those of a served kind whose key is `wanted`, as in [`Self::known`].
-    pub fn all_known(
-        &self,
-        kind: Kind,
-        wanted: impl Fn(&Key) -> bool,
-    ) -> Vec<belay_manifest::Object> {
+    pub fn all_known(&self, kind: Kind, wanted: impl Fn(&Key) -> bool) -> Vec<Object> {
         let is_wanted = |it: &&Arc<Tracked>| it.key.kind == kind && wanted(&it.key);
-        let all = Vec::from_iter(
-            crate::lock(&self.objects)
-                .values()
-                .filter(is_wanted)
-                .cloned(),
-        );
-        all.iter()
-            .filter(|it| !it.is_gone())
-            .map(|it| it.object())
-            .collect()
+        let all = Vec::from_iter(lock(&self.objects).values().filter(is_wanted).cloned());
+        let present = all.iter().filter(|it| !it.is_gone());
+        present.map(|it| it.object()).collect()
     }
 
     /// A served kind's object as its watch last saw it, whichever replica it belongs to.
-    pub fn known(&self, kind: Kind, namespace: &str, name: &str) -> Option<belay_manifest::Object> {
+    pub fn known(&self, kind: Kind, namespace: &str, name: &str) -> Option<Object> {
         self.tracked(kind, namespace, name).map(|it| it.object())
     }
 
     /// Whether this replica has yet to finish with a change to that object, or to what it follows.
     pub fn is_changing(&self, kind: Kind, namespace: &str, name: &str) -> bool {
         self.tracked(kind, namespace, name).is_some_and(|it| {
-            let state = crate::lock(&it.state);
+            let state = lock(&it.state);
             state.is_ours && (state.causes.change || state.is_changing)
         })
     }
 
     /// Enqueues that object, if it is this replica's and is not being reconciled.
     pub fn enqueue_if_idle(&self, kind: Kind, namespace: &str, name: &str) {
-        let is_idle = |it: &Arc<Tracked>| crate::lock(&it.state).running.is_none();
+        let is_idle = |it: &Arc<Tracked>| lock(&it.state).running.is_none();
         if let Some(tracked) = self.tracked(kind, namespace, name).filter(is_idle) {
             tracked.enqueue(Cause::Resync);
         }
@@ -114,7 +104,7 @@ impl Runtime {
 
     fn tracked(&self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Tracked>> {
         let key = Key::new(kind, namespace, name);
-        let tracked = crate::lock(&self.objects).get(&key).cloned();
+        let tracked = lock(&self.objects).get(&key).cloned();
         tracked.filter(|it| !it.is_gone())
     }
 }

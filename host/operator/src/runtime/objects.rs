@@ -108,12 +108,10 @@ impl Runtime {
         }
         if is_ours {
             state.is_ours = true;
-            let is_seen = object.int(&["status", "observedGeneration"]) == object.generation();
-            state.add(if is_seen {
-                Cause::Resync
-            } else {
-                Cause::Change
-            });
+            match object.is_observed() {
+                true => state.add(Cause::Resync),
+                false => state.add(Cause::Change),
+            }
         } else {
             state.disown();
         }

@@ -43,11 +43,8 @@ pub async fn run(scope: OperatorScope, options: RunOptions, stop: CancellationTo
     if let Some(listen) = &options.listen {
         let it = runtime.clone();
         let is_ready = move || it.is_serving.load(Ordering::SeqCst) && !it.stop.is_cancelled();
-        address = Some(
-            server::start(listen, runtime.metrics.clone(), is_ready)
-                .await?
-                .to_string(),
-        );
+        let bound = server::start(listen, runtime.metrics.clone(), is_ready).await?;
+        address = Some(bound.to_string());
     }
     let serve = async {
         runtime.start().await?;
@@ -131,32 +128,26 @@ impl Runtime {
     }
 
     async fn controllers(self: &Arc<Self>) -> Result<Vec<Arc<dyn Controller>>> {
-        let (discovery, mut started) = (self.cluster.discover().await?, Vec::new());
+        let discovery = self.cluster.discover().await?;
+        let families = self.scope.families().into_iter();
+        let controllers = Vec::from_iter(families.flat_map(|it| it.controllers));
         let mut is_any_defined = false;
-        for controller in self
-            .scope
-            .families()
-            .into_iter()
-            .flat_map(|it| it.controllers)
-        {
+        for controller in &controllers {
+            controller.start(self).await;
             let kind = controller.kind();
-            let is_defined = (discovery.exact(kind.group, kind.kind, kind.version)).is_some();
-            is_any_defined |= is_defined;
-            if controller.start(self).await {
-                if !is_defined {
-                    tracing::warn!(
-                        kind = kind.full_name(),
-                        "waiting for the CRD to be installed"
-                    );
-                }
-                started.push(controller);
+            match discovery.exact(kind.group, kind.kind, kind.version) {
+                Some(_) => is_any_defined = true,
+                None => tracing::warn!(
+                    kind = kind.full_name(),
+                    "waiting for the CRD to be installed"
+                ),
             }
         }
         ensure!(
             is_any_defined,
             "the cluster has none of the operator's CRDs; run `belay operator install --crds-only`"
         );
-        Ok(started)
+        Ok(controllers)
     }
 }
 

@@ -48,13 +48,8 @@ pub async fn keeper(store: &Store) -> Result<Option<Keeper>> {
         return Ok(Some(keeper));
     }
     // An App may have taken the app over without a change, or have been resumed since the last one.
-    let lists = Api::among(None).map(async |api| {
-        (
-            api,
-            store.cluster.list(&api.scope(&store.app.namespace)).await,
-        )
-    });
-    for (api, listing) in join_all(lists).await {
+    let list = async |api: Api| store.cluster.list(&api.scope(&store.app.namespace)).await;
+    for (api, listing) in Api::among(None).zip(join_all(Api::among(None).map(list)).await) {
         let objects = match listing {
             Err(error) if error.has_code(403) || error.has_code(404) => continue,
             listing => listing?.objects,
@@ -70,24 +65,17 @@ pub async fn keeper(store: &Store) -> Result<Option<Keeper>> {
 }
 
 async fn recorded_keeper(store: &Store, recorded: AppResource) -> Result<Option<Keeper>> {
-    let AppResource {
-        group,
-        namespace,
-        name,
-        is_remote,
-    } = recorded;
+    let (group, namespace, name) = (recorded.group, recorded.namespace, recorded.name);
     let Some(api) = Api::among(None).find(|it| it.adapter().kind().group == group) else {
         return Ok(Some(Keeper::Unseen { namespace, name }));
     };
-    Ok(
-        match store.cluster.get(&api.scope(&namespace), &name).await {
-            Ok(Some(object)) => {
-                let resource = Resource { api, object };
-                resource.keeps(&store.app).then(|| resource.as_keeper())
-            }
-            Ok(None) if !is_remote => None,
-            Err(error) if !error.has_code(403) => return Err(error.into()),
-            _ => Some(Keeper::Unseen { namespace, name }),
-        },
-    )
+    match store.cluster.get(&api.scope(&namespace), &name).await {
+        Ok(Some(object)) => {
+            let resource = Resource { api, object };
+            Ok(resource.keeps(&store.app).then(|| resource.as_keeper()))
+        }
+        Ok(None) if !recorded.is_remote => Ok(None),
+        Err(error) if !error.has_code(403) => Err(error.into()),
+        _ => Ok(Some(Keeper::Unseen { namespace, name })),
+    }
 }

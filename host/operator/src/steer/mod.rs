@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use belay_cluster::{Change, Cluster, Feed, Scope};
+use belay_dialects::giantswarm;
 use belay_manifest::Object;
+use belay_spec::schema::stored;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -82,9 +84,10 @@ fn found(answers: Vec<Result<Vec<Resource>, belay_cluster::Error>>) -> Result<Ve
             Err(error) => return Err(error.into()),
         }
     }
-    refusal
-        .filter(|_| all.is_empty())
-        .map_or(Ok(all), |error| Err(error.into()))
+    match refusal {
+        Some(error) if all.is_empty() => Err(error.into()),
+        _ => Ok(all),
+    }
 }
 
 /// In `namespace`, or in all if it is empty; sorted by namespace, then name.
@@ -139,30 +142,23 @@ impl Resource {
         };
         let status = object.at(&["status"]);
         let text = |value: &Value| value.as_str().map(String::from);
-        let (record, summary, output) = match self.api {
+        let record = match self.api {
+            Api::Belay => belay_dialects::belay::name(object),
+            Api::Carvel => belay_dialects::carvel::name(object),
+            Api::Giantswarm => giantswarm::release_name(object).into(),
+        };
+        let (summary, output) = match self.api {
             Api::Belay => {
-                let lines = object.items(&["status", "output"]).iter().filter_map(text);
-                (
-                    belay_dialects::belay::name(object),
-                    text(&status["summary"]),
-                    lines.collect(),
-                )
+                let status: native::status::Status = stored(object, "status");
+                (status.summary, status.output.unwrap_or_default())
             }
             Api::Carvel => {
                 let lines = object.text(&["status", "deploy", "stdout"]).lines();
                 let summary = text(&status["conditions"][0]["message"]);
                 let summary = summary.or_else(|| text(&status["friendlyDescription"]));
-                (
-                    belay_dialects::carvel::name(object),
-                    summary,
-                    lines.map(Into::into).collect(),
-                )
+                (summary, lines.map(Into::into).collect())
             }
-            Api::Giantswarm => (
-                catalog::release_name(object).into(),
-                catalog::describe(object),
-                Vec::new(),
-            ),
+            Api::Giantswarm => (catalog::describe(object), Vec::new()),
         };
         Overview {
             api: self.api,
@@ -225,11 +221,8 @@ impl Resource {
             "App `{name}` is paused; resume it first"
         );
         let request = format!("{request} {} by {who}", jiff::Timestamp::now());
-        self.patch(
-            cluster,
-            json!({"metadata": {"annotations": {REQUEST: request}}}),
-        )
-        .await
+        let patch = json!({"metadata": {"annotations": {REQUEST: request}}});
+        self.patch(cluster, patch).await
     }
 
     /// Waits until the run that was asked for has ended, telling `on_change` how it goes.
@@ -239,23 +232,14 @@ impl Resource {
         on_change: impl Fn(&Overview),
     ) -> Result<()> {
         let name = self.object.name().to_owned();
-        let feed = Feed {
-            scope: self.scope().with_field("metadata.name", &name),
-            from: Some(self.object.resource_version().into()),
-            names: vec![name.clone()],
-        };
+        let feed = Feed::of_one(&self.scope(), &name, Some(self.object.resource_version()));
         let (sender, mut changes) = mpsc::unbounded_channel();
         let feed = feed.run(cluster.clone(), move |change| drop(sender.send(change)));
         let _feed = crate::runtime::Background::spawn(feed);
         let asked = self.object.annotation(REQUEST).map(String::from);
         while self.object.annotation(REQUEST).is_some() {
             let before = self.overview().message;
-            let newer = match changes.recv().await {
-                Some(Change::Changed(object)) => Some(object),
-                Some(Change::Listed(mut listing)) => listing.objects.pop(),
-                Some(Change::Unreadable(error)) => return Err(error.into()),
-                Some(Change::Deleted(_)) | None => None,
-            };
+            let newer = changes.recv().await.map_or(Ok(None), Change::into_object)?;
             self.object = newer.with_context(|| format!("App `{name}` has been deleted"))?;
             match self.overview() {
                 now if now.state == "paused" => bail!("App `{name}` has been paused"),

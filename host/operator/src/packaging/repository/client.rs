@@ -5,7 +5,7 @@
 //! trusts no record. What a repository made is found by listing those kinds.
 
 use anyhow::Result;
-use belay_cluster::{Cluster, Mode, Preconditions, Scope};
+use belay_cluster::{Cluster, Mode, Scope};
 use belay_manifest::Object;
 
 use crate::kind::Kind;
@@ -77,11 +77,7 @@ impl<'a> PackageClient<'a> {
     }
 
     pub async fn remove(&self, kind: PackageKind, live: &Object) -> Result<()> {
-        let (scope, seen) = (self.scope(kind), Preconditions::unchanged(live));
-        Ok(self
-            .cluster
-            .delete(&scope, live.name(), &seen, Mode::Write)
-            .await
-            .map(drop)?)
+        let scope = self.scope(kind);
+        Ok(self.cluster.delete_unchanged(&scope, live).await?)
     }
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use belay_manifest::{Document, Object, digest};
+use belay_spec::schema::structural;
 use serde_json::{Value, json};
 
 use super::client::PackageKind;
 use super::overlap::REPOSITORY_REF;
-use crate::packaging::definitions::{metadata_spec, package_spec};
+use crate::packaging::definitions::{MetadataSpec, PackageSpec};
 use crate::packaging::is_legal_name;
 use crate::packaging::selection::{name_of, sort, version_of};
 
@@ -30,34 +31,26 @@ impl Contents {
             "a repository may hold at most {MOST_OBJECTS} objects"
         );
         let (mut contents, mut seen) = (Self::default(), BTreeMap::new());
-        let schemas = (metadata_spec(), package_spec());
+        let schemas = (structural::<MetadataSpec>(), structural::<PackageSpec>());
         for Document { origin, object } in documents {
-            let (kind, name, schema) = match PackageKind::of(&object) {
-                Some(kind @ PackageKind::Metadata) => (kind, object.name().to_owned(), &schemas.0),
-                Some(kind) => (
-                    kind,
-                    stored_name(&object).with_context(|| origin.to_string())?,
-                    &schemas.1,
-                ),
-                None => {
-                    contents.omissions.insert(format!(
-                        "the kind {} of {}",
-                        object.kind(),
-                        object.api_version()
-                    ));
-                    continue;
-                }
+            let Some(kind) = PackageKind::of(&object) else {
+                let omission = format!("the kind {} of {}", object.kind(), object.api_version());
+                contents.omissions.insert(omission);
+                continue;
             };
-            let mut stored = Object(json!({
-                "apiVersion": object.api_version(),
-                "kind": object.kind(),
+            let (name, schema) = match kind {
+                PackageKind::Metadata => (Ok(object.name().to_owned()), &schemas.0),
+                PackageKind::Package => (stored_name(&object), &schemas.1),
+            };
+            let name = name.with_context(|| origin.to_string())?;
+            let fields = json!({
                 "metadata": {
-                    "name": name,
                     "labels": object.at(&["metadata", "labels"]),
                     "annotations": object.at(&["metadata", "annotations"]),
                 },
                 "spec": contents.known(schema, object.at(&["spec"]), "spec"),
-            }));
+            });
+            let mut stored = kind.gvk().object("", &name, fields);
             belay_manifest::drop_nulls(&mut stored.0["metadata"]);
             stored.set(&["metadata", "annotations", REPOSITORY_REF], repository);
             let (first, same) = seen
@@ -74,9 +67,7 @@ impl Contents {
             !seen.is_empty(),
             "`packages/` holds no Package and no PackageMetadata"
         );
-        contents
-            .objects
-            .extend(seen.into_values().map(|(_, object)| object));
+        contents.objects = seen.into_values().map(|(_, object)| object).collect();
         sort(&mut contents.objects);
         Ok(contents)
     }

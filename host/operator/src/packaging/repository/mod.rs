@@ -13,12 +13,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use async_trait::async_trait;
 use belay_cluster::Mode;
 use belay_dialects::recipe::Recipe;
 use belay_manifest::{Object, count};
+use belay_spec::Span;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::REPOSITORY;
@@ -32,7 +33,6 @@ use crate::carvel::status;
 use crate::kind::Kind;
 use crate::lock;
 use crate::runtime::{Controller, ReconcileContext, Requeue};
-use belay_spec::Span;
 use client::{PackageClient, PackageKind};
 use contents::Contents;
 use overlap::{Decision, REPOSITORY_REF, decide};
@@ -47,6 +47,7 @@ pub struct Repositories(pub KappController);
 #[derive(Default)]
 struct Last(Mutex<Option<(String, Arc<Contents>)>>);
 
+#[async_trait]
 impl Controller for Repositories {
     fn kind(&self) -> Kind {
         REPOSITORY
@@ -56,35 +57,30 @@ impl Controller for Repositories {
         !self.0.has_packaging()
     }
 
-    fn reconcile(&self, ctx: Arc<ReconcileContext>) -> BoxFuture<'_, Result<Requeue>> {
-        Box::pin(async move {
-            let generation = ctx.object.generation().unwrap_or_default();
-            let mut run = Run {
-                ctx: &ctx,
-                report: Report {
-                    generation,
-                    ..Report::default()
-                },
-                has_written: false,
-            };
-            if ctx.object.is_being_deleted() {
-                match run.sync_packages(&[]).await {
-                    Ok(()) => ctx
-                        .remove_finalizers(&[FINALIZER])
-                        .await
-                        .map(|()| Requeue::OnChange),
-                    Err(error) => run.conclude(Err(error)).await,
-                }
-            } else if common::steering(&ctx.object).paused {
-                run.report.phase = Phase::Suspended;
-                ctx.set_status(status::write(&ctx.object, &run.report))
-                    .await
-                    .map(|()| Requeue::OnChange)
-            } else {
-                let result = run.sync().await;
-                run.conclude(result).await
-            }
-        })
+    async fn reconcile(&self, ctx: Arc<ReconcileContext>) -> Result<Requeue> {
+        let mut report = Report {
+            generation: ctx.object.generation().unwrap_or_default(),
+            ..Report::default()
+        };
+        let is_deleting = ctx.object.is_being_deleted();
+        if !is_deleting && common::steering(&ctx.object).paused {
+            report.phase = Phase::Suspended;
+            ctx.set_status(status::write(&ctx.object, &report)).await?;
+            return Ok(Requeue::OnChange);
+        }
+        let mut run = Run {
+            ctx: &ctx,
+            report,
+            has_written: false,
+        };
+        let result = match is_deleting {
+            true => run.sync_packages(&[]).await,
+            false => run.sync().await,
+        };
+        match result {
+            Ok(()) if is_deleting => ctx.let_go(FINALIZER).await,
+            result => run.conclude(result).await,
+        }
     }
 }
 
@@ -113,17 +109,13 @@ impl Run<'_> {
     async fn sync(&mut self) -> Result<()> {
         self.period()?;
         let contents = self.fetch().await?;
-        self.report.output = contents
-            .omissions
-            .iter()
-            .map(|it| format!("warning: left out {it}"))
-            .collect();
+        let warning = |it| format!("warning: left out {it}");
+        self.report.output = contents.omissions.iter().map(warning).collect();
         self.ctx.add_finalizers(&[FINALIZER]).await?;
         // That repairs drift, and fills in for a repository that provided the same and has gone.
+        let namespace = self.ctx.object.namespace();
         for kind in PackageKind::ALL {
-            self.ctx
-                .follow(kind.gvk(), self.ctx.object.namespace(), None)
-                .await?;
+            self.ctx.follow(kind.gvk(), namespace, None).await?;
         }
         self.sync_packages(&contents.objects).await
     }
@@ -148,7 +140,7 @@ impl Run<'_> {
             None => Some(resolved.download().await?),
         };
         ctx.runtime.metrics.step_took("fetch", started.elapsed());
-        self.finish_step(None);
+        self.report.end_steps(None);
         self.report.template = StepReport::begun();
         let mut contents = last.map(|it| it.1).unwrap_or_default();
         if let Some(fetched) = fetched {
@@ -156,7 +148,7 @@ impl Run<'_> {
             contents = Arc::new(Contents::of(documents, &self.reference())?);
         }
         *lock(&memory.0) = Some((resolved.fingerprint, contents.clone()));
-        self.finish_step(None);
+        self.report.end_steps(None);
         Ok(contents)
     }
 
@@ -169,10 +161,8 @@ impl Run<'_> {
             live.extend(listed.map(|it| ((kind, it.name().to_owned()), it)));
         }
         let (mut writes, mut conflicts, mut yielded) = (Vec::new(), Vec::new(), 0);
-        for (kind, wanted) in wanted
-            .iter()
-            .filter_map(|it| Some((PackageKind::of(it)?, it)))
-        {
+        let with_kind = |it| Some((PackageKind::of(it)?, it));
+        for (kind, wanted) in wanted.iter().filter_map(with_kind) {
             let live = live.remove(&(kind, wanted.name().to_owned()));
             match decide(wanted, live.as_ref()) {
                 Decision::Write => writes.push(Write { kind, wanted, live }),
@@ -189,65 +179,32 @@ impl Run<'_> {
             let packages = writes.chunk_by(|a, b| {
                 a.kind == PackageKind::Package && name_of(a.wanted) == name_of(b.wanted)
             });
-            all(packages
-                .map(|versions| put_in_order(&client, versions, mode).boxed())
-                .collect())
-            .await?;
+            let puts = packages.map(|versions| put_in_order(&client, versions, mode).boxed());
+            all(puts.collect()).await?;
         }
-        all(live
-            .iter()
-            .map(|((kind, _), it)| client.remove(*kind, it).boxed())
-            .collect())
-        .await?;
-
+        let removals = (live.iter()).map(|((kind, _), it)| client.remove(*kind, it).boxed());
+        all(removals.collect()).await?;
         self.has_written = !writes.is_empty() || !live.is_empty();
-        let written = writes.iter().map(|it| {
-            (
-                if it.live.is_some() {
-                    "updated"
-                } else {
-                    "created"
-                },
-                it.wanted,
-            )
+        let written = writes.iter().map(|it| match it.live {
+            Some(_) => ("updated", it.wanted),
+            None => ("created", it.wanted),
         });
         let done = written.chain(live.values().map(|it| ("deleted", it)));
-        let lines = done.map(|(verb, it)| {
-            format!(
-                "{verb} {} {}/{}",
-                it.kind(),
-                self.ctx.object.namespace(),
-                it.name()
-            )
-        });
+        let namespace = self.ctx.object.namespace();
+        let lines =
+            done.map(|(verb, it)| format!("{verb} {} {namespace}/{}", it.kind(), it.name()));
         self.report.output.extend(lines.take(MOST_LINES));
-        self.report.output.push(format!(
-            "{}, of which other repositories provide {yielded}",
-            count(wanted.len(), "object")
-        ));
+        let objects = count(wanted.len(), "object");
+        let total = format!("{objects}, of which other repositories provide {yielded}");
+        self.report.output.push(total);
         self.report.footprint = Some(crate::app::Footprint {
             label: String::new(),
-            namespaces: [self.ctx.object.namespace().into()].into(),
+            namespaces: [namespace.into()].into(),
             kinds: PackageKind::ALL
                 .map(|it| (it.gvk().group.into(), it.gvk().kind.into()))
                 .into(),
         });
         Ok(())
-    }
-
-    fn finish_step(&mut self, error: Option<&str>) {
-        let steps = [
-            &mut self.report.fetch,
-            &mut self.report.template,
-            &mut self.report.deploy,
-        ];
-        for step in steps
-            .into_iter()
-            .flatten()
-            .filter(|it| it.finished.is_none())
-        {
-            (step.finished, step.error) = (Some(Timestamp::now()), error.map(Into::into));
-        }
     }
 
     /// A sync that finds nothing new writes no status.
@@ -256,20 +213,14 @@ impl Run<'_> {
         if result.as_ref().is_err_and(super::is_race) {
             return Ok(Requeue::After(Duration::from_millis(200)));
         }
-        let failure = result
-            .err()
-            .map(|error| format!("{:.4000}", ctx.redact(&format!("{error:#}"))));
-        self.finish_step(failure.as_deref());
+        let failure = super::failure_of(ctx, &result);
+        self.report.end_steps(failure.as_deref());
         let period = self.period().unwrap_or(Duration::MAX);
         let mut next = Requeue::sync(period.min(Duration::from_hours(24 * 365)));
         self.report.phase = Phase::Succeeded;
         if let Some(message) = failure.clone() {
             let report = &mut self.report;
-            report.phase = if ctx.object.is_being_deleted() {
-                Phase::DeleteFailed
-            } else {
-                Phase::Failed
-            };
+            report.phase = Phase::failed(&ctx.object);
             report.message = message.lines().next().unwrap_or_default().into();
             report.failures = recalled.failures.saturating_add(1);
             next = Requeue::backoff(report.failures, period);
@@ -283,13 +234,10 @@ impl Run<'_> {
         }
         let is_settled =
             recalled.is_ready && !recalled.is_suspended && recalled.source == self.report.source;
-        if failure.is_some()
-            || self.has_written
-            || !is_settled
-            || ctx.object.annotation(REQUEST).is_some()
-        {
-            ctx.set_status(status::write(&ctx.object, &self.report))
-                .await?;
+        let is_asked = ctx.object.annotation(REQUEST).is_some();
+        if failure.is_some() || self.has_written || !is_settled || is_asked {
+            let status = status::write(&ctx.object, &self.report);
+            ctx.set_status(status).await?;
         }
         marks::answer(ctx).await.map(|()| next)
     }

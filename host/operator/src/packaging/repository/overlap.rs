@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use belay_cluster::records::APP_LABEL;
 use belay_manifest::Object;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
 /// Names the repository that an object came from, as `namespace/name`.
 pub const REPOSITORY_REF: &str = "packaging.carvel.dev/package-repository-ref";
@@ -26,11 +26,8 @@ pub fn decide(wanted: &Object, live: Option<&Object>) -> Decision {
     };
     let (owner, difference) = (live.annotation(REPOSITORY_REF), difference(wanted, live));
     let object = format!("{} {}", wanted.kind(), wanted.name());
-    if owner.is_none()
-        && [APP_LABEL, "kapp.k14s.io/app"]
-            .iter()
-            .any(|it| live.label(it).is_some())
-    {
+    let app = live.label(APP_LABEL).or(live.label("kapp.k14s.io/app"));
+    if owner.is_none() && app.is_some() {
         return Decision::Conflict(format!("{object} belongs to an app"));
     }
     let rival = owner.filter(|_| owner != wanted.annotation(REPOSITORY_REF));
@@ -40,10 +37,8 @@ pub fn decide(wanted: &Object, live: Option<&Object>) -> Decision {
         (Some(_), None) => return Decision::Yield,
         (Some(rival), Some(difference)) => (rival, difference),
     };
-    match revision(wanted)
-        .zip(revision(live))
-        .map(|(ours, theirs)| ours.cmp(&theirs))
-    {
+    let revisions = revision(wanted).zip(revision(live));
+    match revisions.map(|(ours, theirs)| ours.cmp(&theirs)) {
         Some(Ordering::Greater) => Decision::Write,
         Some(Ordering::Less) => Decision::Yield,
         Some(Ordering::Equal) => Decision::Conflict(format!(
@@ -58,23 +53,15 @@ pub fn decide(wanted: &Object, live: Option<&Object>) -> Decision {
 
 /// Empty, and so the lowest, without the annotation.
 fn revision(object: &Object) -> Option<Vec<u64>> {
-    let parts = object
-        .annotation(REVISION)
-        .into_iter()
-        .flat_map(|it| it.split('.'));
+    let text = object.annotation(REVISION);
+    let parts = text.into_iter().flat_map(|it| it.split('.'));
     parts.map(|part| part.parse().ok()).collect()
 }
 
 /// The first field in which the two differ, leaving out what tools add.
 fn difference(a: &Object, b: &Object) -> Option<String> {
-    let spec = |object: &Object| {
-        object
-            .at(&["spec"])
-            .as_object()
-            .cloned()
-            .unwrap_or_default()
-    };
-    let (ours, theirs): (Map<String, Value>, _) = (spec(a), spec(b));
+    let none = Map::new();
+    let [ours, theirs] = [a, b].map(|it| it.at(&["spec"]).as_object().unwrap_or(&none));
     let mut keys = ours.keys().chain(theirs.keys());
     if let Some(key) = keys.find(|key| ours.get(*key) != theirs.get(*key)) {
         return Some(format!("spec.{key}"));
