@@ -8,13 +8,15 @@ use anyhow::{Result, ensure};
 use belay_cluster::records::{App, LockOptions, Store};
 use belay_cluster::{Access, Cluster};
 use belay_engine::Events;
+use belay_manifest::{Object, printable, to_yaml};
 use belay_pipeline::{Deployer, Plugins};
+use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use crate::args::{Global, Locking};
-use crate::show::{Attempt, Progress};
+use crate::show::{self, Attempt, Progress};
 
 pub struct Session {
     global: Global,
@@ -31,11 +33,9 @@ pub struct Session {
 
 /// `$BELAY_NAME` or, as kapp's users have it, `$KAPP_NAME`.
 fn variable(name: &str) -> Option<String> {
-    ["BELAY", "KAPP"].into_iter().find_map(|prefix| {
-        std::env::var(format!("{prefix}_{name}"))
-            .ok()
-            .filter(|value| !value.is_empty())
-    })
+    let read = |prefix| std::env::var(format!("{prefix}_{name}")).ok();
+    let mut values = ["BELAY", "KAPP"].into_iter().filter_map(read);
+    values.find(|value| !value.is_empty())
 }
 
 /// Fills in kapp's placeholder for the API server of the cluster that this process runs in.
@@ -54,13 +54,8 @@ fn with_own_cluster(kubeconfig: &str) -> String {
 pub fn who() -> String {
     let or_unknown =
         |name: Result<String, _>| name.unwrap_or_else(|_: whoami::Error| "unknown".into());
-    std::env::var("BELAY_USER").unwrap_or_else(|_| {
-        format!(
-            "{}@{}",
-            or_unknown(whoami::username()),
-            or_unknown(whoami::hostname())
-        )
-    })
+    let [user, host] = [whoami::username(), whoami::hostname()].map(or_unknown);
+    std::env::var("BELAY_USER").unwrap_or(format!("{user}@{host}"))
 }
 
 pub fn lock_options(timeout: Duration, take: bool) -> LockOptions {
@@ -84,11 +79,9 @@ impl Locking {
 
 impl Session {
     pub fn new(mut global: Global) -> Self {
-        let has_namespace_flag = global.namespace.as_ref().is_some_and(|it| !it.is_empty());
-        global.namespace = global
-            .namespace
-            .filter(|name| !name.is_empty())
-            .or_else(|| variable("NAMESPACE"));
+        global.namespace.take_if(|name| name.is_empty());
+        let has_namespace_flag = global.namespace.is_some();
+        global.namespace = global.namespace.or_else(|| variable("NAMESPACE"));
         if !global.color {
             console::set_colors_enabled(false);
             console::set_colors_enabled_stderr(false);
@@ -111,6 +104,24 @@ impl Session {
             cluster: OnceCell::new(),
             cancel: OnceLock::new(),
         }
+    }
+
+    /// A command's result, in the form that was asked for.
+    pub fn show(&self, value: Value, text: impl FnOnce() -> String) -> Result<()> {
+        match self.json {
+            true => show::print_json(&value),
+            false => show::print(&text()),
+        }
+    }
+
+    /// Likewise, where the text is one line.
+    pub fn show_line(&self, value: Value, line: &str) -> Result<()> {
+        self.show(value, || format!("{}\n", printable(line)))
+    }
+
+    pub fn show_manifests<'a>(&self, all: impl IntoIterator<Item = &'a Object>) -> Result<()> {
+        let show = |it: &Object| self.show(it.0.clone(), || format!("---\n{}", to_yaml(&it.0)));
+        all.into_iter().try_for_each(show)
     }
 
     /// For flags that kapp accepts together, and of which one then does nothing.
@@ -151,26 +162,19 @@ impl Session {
             access.kubeconfig =
                 (access.kubeconfig).or_else(|| variable("KUBECONFIG").map(Into::into));
         }
+        let qps = global.kube_api_qps.filter(|rate| *rate > 0.0);
         Access {
             kubeconfig: access.kubeconfig,
             inline: access.inline.map(|text| with_own_cluster(&text)),
-            context: global
-                .context
-                .clone()
-                .or_else(|| variable("KUBECONFIG_CONTEXT")),
-            rate: global
-                .kube_api_qps
-                .filter(|rate| *rate > 0.0)
-                .map(|rate| (rate, global.kube_api_burst)),
+            context: (global.context.clone()).or_else(|| variable("KUBECONFIG_CONTEXT")),
+            rate: qps.map(|rate| (rate, global.kube_api_burst)),
         }
     }
 
     pub async fn cluster(&self) -> Result<&Cluster> {
         let access = self.access();
-        Ok(self
-            .cluster
-            .get_or_try_init(|| Cluster::connect(&access))
-            .await?)
+        let connect = || Cluster::connect(&access);
+        Ok(self.cluster.get_or_try_init(connect).await?)
     }
 
     /// Whether a flag says which cluster is meant.
@@ -190,22 +194,22 @@ impl Session {
 
     /// The namespace that the user gave for records, if any.
     pub fn given_app_namespace(&self) -> Option<&str> {
-        self.global
-            .app_namespace
-            .as_deref()
-            .or(self.given_namespace())
+        self.namespace_of_records().or(self.given_namespace())
     }
 
     pub async fn namespace(&self) -> Result<&str> {
-        Ok(self
-            .given_namespace()
-            .unwrap_or(self.cluster().await?.default_namespace()))
+        let default = self.cluster().await?.default_namespace();
+        Ok(self.given_namespace().unwrap_or(default))
+    }
+
+    /// For a list: empty with `all`.
+    pub async fn namespace_unless(&self, all: bool) -> Result<&str> {
+        if all { Ok("") } else { self.namespace().await }
     }
 
     pub async fn app_namespace(&self) -> Result<&str> {
-        Ok(self
-            .given_app_namespace()
-            .unwrap_or(self.cluster().await?.default_namespace()))
+        let namespace = self.namespace().await?;
+        Ok(self.namespace_of_records().unwrap_or(namespace))
     }
 
     pub async fn store(&self, name: &str) -> Result<Store> {
@@ -226,13 +230,8 @@ impl Session {
     pub async fn deployer_of(&self, app: App) -> Result<Deployer> {
         self.attempt.note("app", serde_json::json!(app));
         let cancel = self.cancel();
-        Ok(Deployer::new(
-            self.cluster().await?.clone(),
-            app,
-            self.plugins()?,
-            self.events.clone(),
-            cancel,
-        ))
+        let (cluster, events) = (self.cluster().await?.clone(), self.events.clone());
+        Ok(Deployer::new(cluster, app, self.plugins()?, events, cancel))
     }
 }
 

@@ -28,6 +28,17 @@ pub const UPDATE_STRATEGIES: [(&str, UpdateStrategy); 4] = [
     ("always-replace", UpdateStrategy::AlwaysReplace),
     ("skip", UpdateStrategy::Never),
 ];
+/// An apply creates or updates as need be, so all of these are what happens anyway.
+const CREATE_STRATEGIES: [(&str, ()); 3] = [
+    ("", ()),
+    ("fallback-on-update", ()),
+    ("fallback-on-update-or-noop", ()),
+];
+const PHASES: [(&str, Phase); 3] = [
+    ("before", Phase::Before),
+    ("main", Phase::Main),
+    ("after", Phase::After),
+];
 /// They count by being there, and are read where they take effect.
 const SWITCHES: [&str; 11] = [
     "allow-ciphertext",
@@ -50,12 +61,10 @@ pub fn name_of(key: &str) -> Option<&str> {
 
 /// From the `metadata` of an object or of a template.
 pub fn in_metadata<'a>(metadata: &'a Value, name: &str) -> Option<&'a str> {
-    let annotations = metadata["annotations"].as_object()?;
+    let mut annotations = metadata["annotations"].as_object()?.iter();
+    let (_, value) = annotations.find(|(key, _)| name_of(key) == Some(name))?;
     // A key without a value is there all the same.
-    annotations
-        .iter()
-        .find(|(key, _)| name_of(key) == Some(name))
-        .map(|(_, value)| value.as_str().unwrap_or_default())
+    Some(value.as_str().unwrap_or_default())
 }
 
 pub fn get<'a>(object: &'a Object, name: &str) -> Option<&'a str> {
@@ -97,19 +106,16 @@ pub fn read(object: &Object, directives: &mut Directives) -> Result<(), String> 
     let (mut seen, is_live) = (BTreeMap::new(), !object.uid().is_empty());
     for (key, value) in object.strings(&["metadata", "annotations"]) {
         let Some(name) = name_of(key) else { continue };
-        let problem = if seen.insert(name, value).is_some_and(|other| other != value) {
-            Some(format!(
+        let result = match seen.insert(name, value) {
+            Some(other) if other != value => Err(format!(
                 "the two spellings of the annotation `{name}` disagree"
-            ))
-        } else {
-            let result = read_one(name, value, object, directives);
-            result
-                .err()
-                .map(|problem| format!("the annotation `{key}` {problem}"))
+            )),
+            _ => read_one(name, value, object, directives)
+                .map_err(|problem| format!("the annotation `{key}` {problem}")),
         };
         // What is live has no file to correct, and must stay removable, unless it may be meant to stay.
-        if let Some(problem) = problem.filter(|_| !is_live || name == "delete-strategy") {
-            return Err(problem);
+        if !is_live || name == "delete-strategy" {
+            result?;
         }
     }
     directives.hook = hooks::read(object, directives)?;
@@ -117,13 +123,9 @@ pub fn read(object: &Object, directives: &mut Directives) -> Result<(), String> 
         object.at(&["spec", "template", "metadata"]),
         object.at(&["spec", "jobTemplate", "spec", "template", "metadata"]),
     ];
-    for value in templates
-        .into_iter()
-        .filter_map(|metadata| in_metadata(metadata, "deploy-logs"))
-        .filter(|_| !is_live)
-    {
-        logged_pods(value)
-            .map_err(|problem| format!("the pod annotation `deploy-logs` {problem}"))?;
+    let values = templates.map(|metadata| in_metadata(metadata, "deploy-logs"));
+    for value in values.into_iter().flatten().filter(|_| !is_live) {
+        logged_pods(value).map_err(|it| format!("the pod annotation `deploy-logs` {it}"))?;
     }
     Ok(())
 }
@@ -149,25 +151,8 @@ fn read_one(
             directives.allows_data_loss = choose(value, &answers)?
         }
         ("update-strategy", _) => directives.update = choose(value, &UPDATE_STRATEGIES)?,
-        // An apply creates or updates as need be, so all of these are what happens anyway.
-        ("create-strategy", _) => choose(
-            value,
-            &[
-                ("", ()),
-                ("fallback-on-update", ()),
-                ("fallback-on-update-or-noop", ()),
-            ],
-        )?,
-        ("phase", _) => {
-            directives.phase = Some(choose(
-                value,
-                &[
-                    ("before", Phase::Before),
-                    ("main", Phase::Main),
-                    ("after", Phase::After),
-                ],
-            )?)
-        }
+        ("create-strategy", _) => choose(value, &CREATE_STRATEGIES)?,
+        ("phase", _) => directives.phase = Some(choose(value, &PHASES)?),
         ("renew-duration", _) => directives.recheck = duration(value).map(|_| true)?,
         ("leave-fields", _) => drop(pointers(value)?),
         ("num-versions", _) => drop(versions_to_keep(value)?),
@@ -185,17 +170,11 @@ fn read_one(
 }
 
 pub fn choose<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    choices
-        .iter()
-        .find(|(word, _)| *word == value)
-        .map(|(_, choice)| *choice)
-        .ok_or_else(|| {
-            let words: Vec<_> = choices
-                .iter()
-                .map(|(word, _)| format!("\"{word}\""))
-                .collect();
-            format!("has `{value}` where one of {} belongs", words.join(", "))
-        })
+    if let Some((_, choice)) = choices.iter().find(|(word, _)| *word == value) {
+        return Ok(*choice);
+    }
+    let words = Vec::from_iter(choices.iter().map(|(word, _)| format!("\"{word}\""))).join(", ");
+    Err(format!("has `{value}` where one of {words} belongs"))
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -204,37 +183,30 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 pub fn versions_to_keep(text: &str) -> Result<usize, String> {
-    text.parse()
-        .ok()
-        .filter(|number| *number > 0)
-        .ok_or_else(|| format!("has `{text}` where a number from 1 belongs"))
+    let number = text.parse().ok().filter(|number| *number > 0);
+    number.ok_or_else(|| format!("has `{text}` where a number from 1 belongs"))
 }
 
 /// Whether the logs of new pods, and of those that were there before, are wanted.
 pub fn logged_pods(text: &str) -> Result<(bool, bool), String> {
-    choose(
-        text,
-        &[
-            ("", (true, false)),
-            ("for-new", (true, false)),
-            ("for-existing", (false, true)),
-            ("for-new-or-existing", (true, true)),
-        ],
-    )
+    let choices = [
+        ("", (true, false)),
+        ("for-new", (true, false)),
+        ("for-existing", (false, true)),
+        ("for-new-or-existing", (true, true)),
+    ];
+    choose(text, &choices)
 }
 
 /// How many of `replicas` must be available.
 pub fn minimum(text: &str, replicas: i64) -> Result<i64, String> {
+    let share = |percent: i64| percent.saturating_mul(replicas) / 100;
     let wanted = match text.strip_suffix('%') {
-        Some(percent) => percent
-            .parse::<i64>()
-            .map(|percent| percent.saturating_mul(replicas) / 100),
+        Some(percent) => percent.parse().map(share),
         None => text.parse(),
     };
-    Ok(wanted
-        .map_err(|_| format!("has `{text}` where a number or a percentage belongs"))?
-        .max(1)
-        .min(replicas))
+    let wanted = wanted.map_err(|_| format!("has `{text}` where a number or a percentage belongs"));
+    Ok(wanted?.max(1).min(replicas))
 }
 
 pub fn pointers(text: &str) -> Result<Vec<FieldPath>, String> {
@@ -256,13 +228,11 @@ pub fn parse_rule(text: &str) -> Result<OrderRule, String> {
     let [on, when, target, group] = text.split_whitespace().collect::<Vec<_>>()[..] else {
         return Err("must read `upsert|delete before|after upserting|deleting GROUP`".into());
     };
+    let targets = [("upserting", Verb::Upsert), ("deleting", Verb::Delete)];
     Ok(OrderRule {
         on: choose(on, &[("upsert", Verb::Upsert), ("delete", Verb::Delete)])?,
         before: choose(when, &[("before", true), ("after", false)])?,
-        target: choose(
-            target,
-            &[("upserting", Verb::Upsert), ("deleting", Verb::Delete)],
-        )?,
+        target: choose(target, &targets)?,
         group: group.into(),
         optional_rank: None,
     })
@@ -270,22 +240,17 @@ pub fn parse_rule(text: &str) -> Result<OrderRule, String> {
 
 pub fn rule(text: &str, object: &Object) -> Result<OrderRule, String> {
     let rule = parse_rule(text)?;
-    Ok(OrderRule {
-        group: group(&rule.group, object)?,
-        ..rule
-    })
+    let group = group(&rule.group, object)?;
+    Ok(OrderRule { group, ..rule })
 }
 
 /// A group's name, with its placeholders filled in from `object`.
 pub fn group(name: &str, object: &Object) -> Result<String, String> {
     // On a custom resource these name its own kind, so that it can refer to its CRD's group.
-    let (crd_group, crd_kind) = if object.is_definition() {
-        (
-            object.text(&["spec", "group"]),
-            object.text(&["spec", "names", "kind"]),
-        )
-    } else {
-        object.group_kind()
+    let defined_kind = object.text(&["spec", "names", "kind"]);
+    let (crd_group, crd_kind) = match object.is_definition() {
+        true => (object.text(&["spec", "group"]), defined_kind),
+        false => object.group_kind(),
     };
     let placeholders = [
         ("{api-group}", object.group()),
@@ -296,10 +261,7 @@ pub fn group(name: &str, object: &Object) -> Result<String, String> {
         ("{crd-kind}", crd_kind),
     ];
     let mut filled = name.to_owned();
-    for (placeholder, value) in placeholders
-        .into_iter()
-        .filter(|(placeholder, _)| name.contains(placeholder))
-    {
+    for (placeholder, value) in placeholders.into_iter().filter(|it| name.contains(it.0)) {
         if value.is_empty() {
             return Err(format!(
                 "uses {placeholder}, which this object does not have"

@@ -39,14 +39,11 @@ impl ChangeFilter {
         live: Option<&Object>,
         now: Timestamp,
     ) -> bool {
+        let selects = |filter: &Self| filter.selects(op, wanted, live, now);
         match self {
-            Self::And(all) => all
-                .iter()
-                .all(|filter| filter.selects(op, wanted, live, now)),
-            Self::Or(any) => any
-                .iter()
-                .any(|filter| filter.selects(op, wanted, live, now)),
-            Self::Not(filter) => !filter.selects(op, wanted, live, now),
+            Self::And(all) => all.iter().all(selects),
+            Self::Or(any) => any.iter().any(selects),
+            Self::Not(filter) => !selects(filter),
             Self::Ops(ops) => ops.contains(&match op {
                 Op::Create | Op::Run => ChangeOp::Add,
                 op if op.is_removal() => ChangeOp::Delete,

@@ -7,11 +7,8 @@ use crate::annotations;
 /// None if the plan asks for no logs, so that no pod need be watched.
 pub fn deploy_logs(plan: &Plan, all: bool) -> Option<Box<LogChoice>> {
     let documents = &plan.revision()?.documents;
-    if !all
-        && !documents
-            .iter()
-            .any(|document| annotations::is_anywhere(&document.object.0, "deploy-logs"))
-    {
+    let mut objects = documents.iter().map(|document| &document.object.0);
+    if !all && !objects.any(|it| annotations::is_anywhere(it, "deploy-logs")) {
         return None;
     }
     Some(Box::new(move |pod, was_there, container| {

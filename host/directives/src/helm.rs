@@ -13,14 +13,7 @@ pub fn release_of(live: &Object) -> Option<(&str, &str)> {
 
 /// What Helm wrote. Its field manager is named after its binary, so it is known by its mark.
 pub(crate) fn leftovers(live: &Object) -> FieldSet {
-    let entries = live.items(&["metadata", "managedFields"]).iter();
-    let managers: Vec<_> = entries
-        .filter(|entry| {
-            FieldSet::of_entry(entry).contains(&["metadata", "annotations", RELEASE_NAME])
-        })
-        .filter_map(|entry| entry["manager"].as_str())
-        .collect();
-    let mut fields = FieldSet::owned_by(live, |manager| managers.contains(&manager));
+    let mut fields = crate::written_with(live, &["metadata", "annotations", RELEASE_NAME]);
     // Whoever applies `stringData` is not recorded as owning the `data` that it becomes.
     for key in live.strings(&["data"]).into_keys() {
         if live.is_secret() && fields.contains(&["stringData", key]) {

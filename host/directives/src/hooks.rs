@@ -130,13 +130,9 @@ pub fn delete_hooks(
 
 /// Whether it asks to be made anew where it cannot be changed.
 pub fn is_replaceable(object: &Object) -> bool {
+    use UpdateStrategy::{AlwaysReplace, ReplaceIfImmutable};
     let strategy = get(object, "update-strategy").map(|it| choose(it, &UPDATE_STRATEGIES));
-    matches!(
-        strategy,
-        Some(Ok(
-            UpdateStrategy::ReplaceIfImmutable | UpdateStrategy::AlwaysReplace
-        ))
-    )
+    matches!(strategy, Some(Ok(ReplaceIfImmutable | AlwaysReplace)))
 }
 
 /// Whether a deploy writes `object`, as it does not a hook of another occasion.

@@ -19,6 +19,8 @@ mod translate;
 mod uninstalls;
 mod versioned;
 
+use belay_manifest::{FieldSet, Object};
+
 pub use annotations::read as read_annotations;
 pub use change_filter::ChangeFilter;
 pub use deploy_logs::deploy_logs;
@@ -42,4 +44,12 @@ pub enum Error {
     Cluster(#[from] belay_cluster::Error),
     #[error("the preflight check {check} failed:\n{}", findings.join("\n"))]
     Preflight { check: Check, findings: Vec<String> },
+}
+
+/// All that the field managers own which have written the field `mark`.
+fn written_with(live: &Object, mark: &[&str]) -> FieldSet {
+    let entries = live.items(&["metadata", "managedFields"]).iter();
+    let marking = entries.filter(|entry| FieldSet::of_entry(entry).contains(mark));
+    let managers = Vec::from_iter(marking.filter_map(|entry| entry["manager"].as_str()));
+    FieldSet::owned_by(live, |manager| managers.contains(&manager))
 }

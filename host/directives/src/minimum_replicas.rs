@@ -16,10 +16,7 @@ impl Rule for MinimumReplicas {
 
     fn check(&self, subject: &Subject) -> Result<Option<Verdict>, RuleError> {
         let object = subject.object;
-        let is_seen = |object: &belay_manifest::Object| {
-            object.generation().is_some()
-                && object.int(&["status", "observedGeneration"]) == object.generation()
-        };
+        let is_seen = |it: &belay_manifest::Object| it.generation().is_some() && it.is_observed();
         let Some(text) = annotations::get(object, MINIMUM_REPLICAS)
             .filter(|_| object.group_kind() == ("apps", "Deployment") && is_seen(object))
         else {
@@ -29,11 +26,8 @@ impl Rule for MinimumReplicas {
         let minimum = match annotations::minimum(text, replicas) {
             Ok(minimum) => minimum,
             Err(problem) => {
-                return Ok(Some(Verdict::new(
-                    State::Failed,
-                    self.name(),
-                    format!("the annotation `{MINIMUM_REPLICAS}` {problem}"),
-                )));
+                let message = format!("the annotation `{MINIMUM_REPLICAS}` {problem}");
+                return Ok(Some(Verdict::new(State::Failed, self.name(), message)));
             }
         };
         let query = Query::Children {
@@ -52,18 +46,10 @@ impl Rule for MinimumReplicas {
                 && set.at(&["spec", "template", "spec"]) == object.at(&["spec", "template", "spec"])
                 && is_seen(set)
         };
-        let available = sets.iter().find(is_current).map(|set| {
-            set.int(&["status", "availableReplicas"])
-                .unwrap_or_default()
-        });
-        Ok(available
-            .filter(|available| *available >= minimum)
-            .map(|_| {
-                Verdict::new(
-                    State::Ready,
-                    self.name(),
-                    format!("at least {minimum} of {replicas} pods available"),
-                )
-            }))
+        let available = |set: &belay_manifest::Object| set.int(&["status", "availableReplicas"]);
+        let current = sets.iter().find(is_current);
+        let is_met = current.is_some_and(|set| available(set).unwrap_or(0) >= minimum);
+        let message = format!("at least {minimum} of {replicas} pods available");
+        Ok(is_met.then(|| Verdict::new(State::Ready, self.name(), message)))
     }
 }

@@ -4,9 +4,9 @@ use belay_cluster::MANAGER;
 use belay_manifest::{FieldSet, Object};
 use serde_json::Value;
 
+use crate::helm::{RELEASE_NAME, RELEASE_NAMESPACE};
+
 pub const HELM_POLICY: &str = "helm.sh/resource-policy";
-const HELM_RELEASE: &str = "meta.helm.sh/release-name";
-const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 const ARGO_INSTANCE: &str = "argocd.argoproj.io/instance";
@@ -70,8 +70,8 @@ pub fn other_release(live: &Object, own: &(String, String)) -> Option<String> {
         live.label("owner") == Some("helm") && live.name().starts_with("sh.helm.release.v1.");
     let (namespace, name) = match is_record {
         true => (live.namespace(), live.label("name")?),
-        false => mark(live, "annotations", HELM_NAMESPACE)
-            .zip(mark(live, "annotations", HELM_RELEASE))
+        false => mark(live, "annotations", RELEASE_NAMESPACE)
+            .zip(mark(live, "annotations", RELEASE_NAME))
             .filter(|release| *release != (&own.0, &own.1))?,
     };
     Some(format!("Helm's release `{name}` of namespace {namespace}"))
@@ -122,14 +122,13 @@ pub fn claims_on(live: &Object) -> FieldSet {
         .iter()
         .flat_map(|it| it.1)
         .chain([ARGO_INSTANCE]);
-    let annotations = [ARGO_TRACKING, HELM_RELEASE, HELM_NAMESPACE].map(|key| ("annotations", key));
+    let annotations =
+        [ARGO_TRACKING, RELEASE_NAME, RELEASE_NAMESPACE].map(|key| ("annotations", key));
     let mut fields = FieldSet::default();
     for (section, key) in labels.map(|key| ("labels", key)).chain(annotations) {
         if mark(live, section, key).is_some() {
-            fields.add(FieldSet::covering(
-                &["metadata", section, key],
-                &Value::Null,
-            ));
+            let path = ["metadata", section, key];
+            fields.add(FieldSet::covering(&path, &Value::Null));
         }
     }
     fields
@@ -190,7 +189,7 @@ mod tests {
     #[test]
     fn an_owner_needs_proof() {
         let instance = [("app.kubernetes.io/instance", "web")];
-        let release = |name| [(HELM_NAMESPACE, "ns"), (HELM_RELEASE, name)];
+        let release = |name| [(RELEASE_NAMESPACE, "ns"), (RELEASE_NAME, name)];
         let flux = FLUX_OWNERS[1].1.map(|key| (key, "web"));
         let tracked = |id| [(ARGO_TRACKING, id)];
         let cases: [(_, _, &[_], _, _); 8] = [

@@ -60,11 +60,8 @@ pub fn place(
 
 impl Placement {
     fn namespace_for(&self, given: &str) -> Result<String, String> {
-        let namespace = self
-            .into
-            .as_deref()
-            .or(Some(given).filter(|given| !given.is_empty()))
-            .unwrap_or(&self.default_namespace);
+        let given = Some(given).filter(|given| !given.is_empty());
+        let namespace = (self.into.as_deref().or(given)).unwrap_or(&self.default_namespace);
         match self.map.get(namespace) {
             Some(mapped) => Ok(mapped.clone()),
             None if self.map.is_empty() => Ok(namespace.into()),

@@ -1,8 +1,8 @@
 //! Answers the engine's questions from annotations, `Config` and flags.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::Duration;
 
 use belay_engine::{Directives, Op, OrderRule, Policy, Uninstall, UpdateStrategy};
 use belay_manifest::{Document, FieldPath, FieldSet, InputError, Object, ObjectId};
@@ -50,15 +50,10 @@ pub struct AppPolicy {
 pub fn is_due_for_renewal(wanted: &Object, live: &Object, now: Timestamp) -> bool {
     let lifetime = annotations::get(wanted, "renew-duration")
         .and_then(|text| annotations::duration(text).ok());
-    let since = annotations::get(live, RENEWED)
-        .unwrap_or(live.text(&["metadata", "creationTimestamp"]))
-        .parse::<Timestamp>()
-        .ok();
-    lifetime.zip(since).is_some_and(|(lifetime, since)| {
-        SystemTime::from(now)
-            .duration_since(since.into())
-            .is_ok_and(|age| age > lifetime)
-    })
+    let created = live.text(&["metadata", "creationTimestamp"]);
+    let since = annotations::get(live, RENEWED).unwrap_or(created);
+    let age = |since: Timestamp| Duration::try_from(now.duration_since(since)).ok();
+    lifetime.is_some_and(|lifetime| since.parse().ok().and_then(age) > Some(lifetime))
 }
 
 fn left_fields(wanted: &Object) -> Vec<FieldPath> {
@@ -80,24 +75,14 @@ impl Policy for AppPolicy {
         }
         directives.orphan |= other_tools::is_kept(object);
         directives.skip_wait |= self.superseded.contains(&id);
-        for binding in self
-            .config
-            .change_group_bindings
-            .iter()
-            .filter(|binding| binding.resource_matchers.select(object))
-        {
-            directives.groups.push(
-                annotations::group(&binding.name, object)
-                    .map_err(|problem| format!("a changeGroupBinding {problem}"))?,
-            );
+        let groups = self.config.change_group_bindings.iter();
+        for binding in groups.filter(|it| it.resource_matchers.select(object)) {
+            let group = annotations::group(&binding.name, object);
+            let group = group.map_err(|problem| format!("a changeGroupBinding {problem}"))?;
+            directives.groups.push(group);
         }
-        for (rank, binding) in self
-            .config
-            .change_rule_bindings
-            .iter()
-            .enumerate()
-            .filter(|(_, binding)| binding.resource_matchers.select(object))
-        {
+        let rules = self.config.change_rule_bindings.iter().enumerate();
+        for (rank, binding) in rules.filter(|(_, it)| it.resource_matchers.select(object)) {
             for text in &binding.rules {
                 let rule = annotations::rule(text, object)
                     .map_err(|problem| format!("a changeRuleBinding {problem}"))?;
@@ -146,29 +131,15 @@ impl Policy for AppPolicy {
 
     fn leftovers(&self, live: &Object) -> FieldSet {
         // kapp's field manager is named after its binary, so it is known by what it wrote.
-        let wrote_label = |entry: &&Value| {
-            FieldSet::of_entry(entry).contains(&["metadata", "labels", labels::APP])
+        let mut fields = match kapp::was_applied_by_kapp(live) {
+            true => crate::written_with(live, &["metadata", "labels", labels::APP]),
+            false => FieldSet::default(),
         };
-        let managers: BTreeSet<_> = live
-            .items(&["metadata", "managedFields"])
-            .iter()
-            .filter(wrote_label)
-            .filter_map(|entry| entry["manager"].as_str())
-            .collect();
-        let mut fields = FieldSet::owned_by(live, |manager| {
-            managers.contains(manager) && kapp::was_applied_by_kapp(live)
-        });
         fields.add(helm::leftovers(live));
         fields.add(other_tools::claims_on(live));
-        let marks = KAPPS_MARKS
-            .map(|mark| ("annotations", mark))
-            .into_iter()
-            .chain([
-                ("labels", "app"),
-                ("labels", "association"),
-                ("labels", "orphaned"),
-            ]);
-        for (section, name) in marks {
+        let annotations = KAPPS_MARKS.map(|name| ("annotations", name));
+        let labels = ["app", "association", "orphaned"].map(|name| ("labels", name));
+        for (section, name) in annotations.into_iter().chain(labels) {
             let path = ["metadata", section, &format!("{}{name}", PREFIXES[1])];
             if !live.at(&path).is_null() {
                 fields.add(FieldSet::covering(&path, &Value::Null));
@@ -203,11 +174,8 @@ impl Policy for AppPolicy {
 
     fn may_take(&self, live: &Object) -> bool {
         let is_on = |(key, value): &(String, String)| live.label(key) == Some(value);
-        !kapp::is_record(live)
-            && self
-                .donors
-                .as_ref()
-                .is_none_or(|donors| donors.iter().any(is_on))
+        let donors = self.donors.as_ref();
+        !kapp::is_record(live) && donors.is_none_or(|donors| donors.iter().any(is_on))
     }
 
     fn disregard(&self, wanted: &Object, live: &mut Object) {
@@ -231,18 +199,10 @@ impl Policy for AppPolicy {
     }
 
     fn exclude(&self, object: &mut Object, same_input: bool) {
-        let drift_only = self
-            .config
-            .diff_against_last_applied_field_exclusion_rules
-            .iter()
-            .filter(|_| same_input);
-        for rule in chosen(
-            self.config
-                .diff_against_existing_field_exclusion_rules
-                .iter()
-                .chain(drift_only),
-            object,
-        ) {
+        let always = &self.config.diff_against_existing_field_exclusion_rules;
+        let drift_only = &self.config.diff_against_last_applied_field_exclusion_rules;
+        let drift_only = drift_only.iter().filter(|_| same_input);
+        for rule in chosen(always.iter().chain(drift_only), object) {
             rule.path.remove(&mut object.0);
         }
     }
@@ -253,10 +213,8 @@ impl Policy for AppPolicy {
         }
         // kapp's copy of the object would show the same values.
         if !self.config.diff_mask_rules.is_empty() || !before.is_secret() {
-            before
-                .at_mut(&["metadata", "annotations", "kapp.k14s.io/original"])
-                .into_iter()
-                .for_each(|copy| *copy = "(a copy of the object)".into());
+            let copy = before.at_mut(&["metadata", "annotations", "kapp.k14s.io/original"]);
+            (copy.into_iter()).for_each(|copy| *copy = "(a copy of the object)".into());
         }
     }
 
@@ -268,19 +226,14 @@ impl Policy for AppPolicy {
             || wanted.map_or(self.options.never_delete, |wanted| {
                 annotations::has(wanted, "noop")
             });
+        let filter = self.options.filter.as_ref();
         !is_left_alone
-            && self
-                .options
-                .filter
-                .as_ref()
-                .is_none_or(|filter| filter.selects(object, base_name(object), live, self.now))
+            && filter.is_none_or(|filter| filter.selects(object, base_name(object), live, self.now))
     }
 
     fn admits(&self, op: Op, wanted: Option<&Object>, live: Option<&Object>) -> bool {
-        self.options
-            .change_filter
-            .as_ref()
-            .is_none_or(|filter| filter.selects(op, wanted, live, self.now))
+        let filter = self.options.change_filter.as_ref();
+        filter.is_none_or(|filter| filter.selects(op, wanted, live, self.now))
     }
 }
 
@@ -351,12 +304,9 @@ fn chosen<'a>(rules: impl Iterator<Item = &'a PathRule>, object: &Object) -> Vec
 
 /// Hides a mapping's values, or a single one, and says which differ from `earlier`.
 fn hide(value: &mut Value, earlier: &Value) {
-    let mask = |value: &Value, earlier: &Value| {
-        Value::from(if earlier.is_null() || value == earlier {
-            "(masked)"
-        } else {
-            "(masked, changed)"
-        })
+    let mask = |value: &Value, earlier: &Value| match earlier.is_null() || value == earlier {
+        true => Value::from("(masked)"),
+        false => Value::from("(masked, changed)"),
     };
     match value {
         Value::Null => {}

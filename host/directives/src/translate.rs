@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use belay_cluster::Discovery;
 use belay_cluster::records::Store;
-use belay_cluster::{Discovery, Scope};
 use belay_engine::{Baseline, Policy};
 use belay_manifest::{Document, InputError, Object, ObjectId, Origin};
 use belay_readiness::Rule;
@@ -85,15 +85,11 @@ pub fn wait_rules_in(
 
 /// So that a mistake in one stops a run before it writes anything.
 fn verify_scripts(config: &Config, starlark: &dyn Starlark) -> Result<(), InputError> {
-    let mut rules = config
-        .wait_rules
-        .iter()
-        .filter_map(|rule| rule.ytt.as_ref());
-    rules.try_for_each(|rule| {
-        starlark
-            .verify(&rule.func_contract_v1.script)
-            .map_err(|problem| rule.place.error(&problem))
-    })
+    for rule in config.wait_rules.iter().filter_map(|it| it.ytt.as_ref()) {
+        let verified = starlark.verify(&rule.func_contract_v1.script);
+        verified.map_err(|problem| rule.place.error(&problem))?;
+    }
+    Ok(())
 }
 
 fn wait_rules(
@@ -116,11 +112,10 @@ async fn live_nonce(
     store: &Store,
     discovery: &Discovery,
 ) -> Result<Option<String>, Error> {
-    let resource = discovery.preferred(object.group(), object.kind());
-    let Some(resource) = resource.filter(|_| annotations::has(object, "nonce")) else {
+    let scope = discovery.scope_of(&object.id());
+    let Some(scope) = scope.filter(|_| annotations::has(object, "nonce")) else {
         return Ok(None);
     };
-    let scope = Scope::new(resource.clone(), object.namespace());
     let live = store.cluster.get(&scope, object.name()).await?;
     Ok(live.and_then(|live| annotations::get(&live, "nonce").map(Into::into)))
 }
@@ -143,13 +138,10 @@ pub async fn translate(
     let needs = documents.iter().filter(|it| states_needs(&it.object));
     digest.extend(needs.map(|it| belay_manifest::digest(&it.object.0)));
     let (settings, now) = (&options.settings, Timestamp::now());
-    let default_update = annotations::choose(
-        &settings.default_update_strategy,
-        &annotations::UPDATE_STRATEGIES,
-    )
-    .map_err(|problem| {
-        Origin::new("--apply-default-update-strategy", 0).error(format!("it {problem}"))
-    })?;
+    let strategy = &settings.default_update_strategy;
+    let flag = Origin::new("--apply-default-update-strategy", 0);
+    let default_update = annotations::choose(strategy, &annotations::UPDATE_STRATEGIES)
+        .map_err(|problem| flag.error(format!("it {problem}")))?;
 
     let mut documents: Vec<_> = documents
         .iter()
@@ -163,11 +155,8 @@ pub async fn translate(
         };
         let unset = annotations::values_mut(object, |name| name == "nonce")
             .filter(|value| value.as_str().is_none_or(str::is_empty));
-        let nonce = || {
-            kept.clone()
-                .unwrap_or_else(|| now.as_nanosecond().to_string())
-        };
-        unset.for_each(|value| *value = nonce().into());
+        let nonce = kept.unwrap_or_else(|| now.as_nanosecond().to_string());
+        unset.for_each(|value| *value = nonce.as_str().into());
     }
     let versioner = Versioner {
         cluster: &store.cluster,
@@ -179,27 +168,16 @@ pub async fn translate(
     };
     let versions = versioner.run(documents).await?;
 
-    let earlier = baseline
-        .head
-        .state
-        .predecessor
-        .as_ref()
-        .filter(|predecessor| predecessor.label_key == labels::APP);
+    let predecessor = baseline.predecessor();
+    let earlier = predecessor.filter(|it| it.label_key == labels::APP);
     let labeller = Labeller {
         value: earlier.map_or_else(|| store.app.label(), |earlier| earlier.label_value.clone()),
         is_from_kapp: earlier.is_some_and(|earlier| earlier.record.is_some()),
         default_scoping: !settings.no_default_scoping,
     };
-    let (rules, checks) = (
-        wait_rules(&config, settings, starlark.clone()),
-        options.preflight.clone().unwrap_or_else(|| {
-            config
-                .preflight_rules
-                .iter()
-                .map(|rule| rule.name)
-                .collect()
-        }),
-    );
+    let rules = wait_rules(&config, settings, starlark.clone());
+    let configured = config.preflight_rules.iter().map(|rule| rule.name);
+    let checks = (options.preflight.clone()).unwrap_or_else(|| configured.collect());
     let policy = AppPolicy {
         release: match &baseline.head.state.release {
             Some(it) if !it.name.is_empty() => (it.namespace.clone(), it.name.clone()),

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use belay_cluster::records::Entry;
-use belay_cluster::{Cluster, Discovery, Scope};
+use belay_cluster::{Cluster, Discovery};
 use belay_engine::Baseline;
 use belay_manifest::{Document, Object, ObjectId, Reader, fold_string_data, keyed_digest, to_yaml};
 use belay_spec::Filter;
@@ -37,20 +37,12 @@ pub fn base_name(object: &Object) -> &str {
 /// The recorded versions of each object, by number.
 fn recorded(baseline: &Baseline) -> HashMap<ObjectId, BTreeMap<u64, &Entry>> {
     let mut families: HashMap<_, BTreeMap<_, _>> = HashMap::new();
-    for entry in baseline
-        .inventory
-        .entries
-        .iter()
-        .filter(|entry| entry.inherited || !entry.tag.is_empty())
-    {
+    let entries = baseline.inventory.entries.iter();
+    for entry in entries.filter(|entry| entry.inherited || !entry.tag.is_empty()) {
         if let Some((base, number)) = split(&entry.id.name) {
-            families
-                .entry(ObjectId {
-                    name: base.into(),
-                    ..entry.id.clone()
-                })
-                .or_default()
-                .insert(number, entry);
+            let mut id = entry.id.clone();
+            id.name = base.into();
+            families.entry(id).or_default().insert(number, entry);
         }
     }
     families
@@ -115,23 +107,16 @@ impl Versioner<'_> {
             let (plain, none) = (document.object.name().to_owned(), BTreeMap::new());
             let earlier = recorded.get(&document.object.id()).unwrap_or(&none);
             self.name(document, earlier, &mut versions).await?;
-            named
-                .entry(plain)
-                .or_default()
-                .push(document.object.clone());
+            let object = document.object.clone();
+            named.entry(plain).or_default().push(object);
         }
-        for (_, document) in documents
-            .iter_mut()
-            .enumerate()
-            .filter(|(index, _)| !done.contains(index))
-        {
+        let all = documents.iter_mut().enumerate();
+        for (_, document) in all.filter(|(index, _)| !done.contains(index)) {
             self.follow_references(document, &named)?;
         }
         documents.append(&mut versions.documents);
-        Ok(Versions {
-            documents,
-            ..versions
-        })
+        versions.documents = documents;
+        Ok(versions)
     }
 
     async fn name(
@@ -149,23 +134,22 @@ impl Versioner<'_> {
             Some((number, _)) => number.saturating_add(1),
             None => 1,
         };
-        document.object.set(
-            &["metadata", "name"],
-            format!("{}{SEPARATOR}{number}", content.name()),
-        );
+        let name = format!("{}{SEPARATOR}{number}", content.name());
+        document.object.set(&["metadata", "name"], name);
         versions.tags.insert(document.object.id(), tag);
 
         // As in kapp, a version that is being added does not count.
         let kept = annotations::get(&content, "num-versions")
             .and_then(|text| annotations::versions_to_keep(text).ok())
             .unwrap_or(USUAL_VERSIONS);
-        for (_, entry) in earlier
-            .iter()
-            .rev()
-            .take(kept)
-            .filter(|(other, _)| **other != number)
-        {
-            match self.read(entry).await?.filter(|_| entry.inherited) {
+        let staying = earlier.iter().rev().take(kept);
+        for (_, entry) in staying.filter(|(other, _)| **other != number) {
+            // Only what has yet to be taken over is written.
+            let live = match entry.inherited {
+                true => self.get(entry).await?,
+                false => None,
+            };
+            match live {
                 Some(live) => {
                     versions.tags.insert(entry.id.clone(), "inherited".into());
                     versions.adopted.insert(entry.id.clone());
@@ -183,10 +167,8 @@ impl Versioner<'_> {
     /// Whether the recorded version will do for `content`.
     async fn fits(&self, content: &Object, tag: &str, entry: &Entry) -> Result<bool, Error> {
         // What a filter leaves out is not written, so references must stay with what is there.
-        if self
-            .filter
-            .is_some_and(|filter| !filter.selects(content, base_name(content), None, self.now))
-        {
+        let name = base_name(content);
+        if (self.filter).is_some_and(|filter| !filter.selects(content, name, None, self.now)) {
             return Ok(true);
         }
         if !entry.inherited && !annotations::has(content, "renew-duration") {
@@ -202,26 +184,11 @@ impl Versioner<'_> {
         Ok(is_same && live.is_none_or(|live| !is_due_for_renewal(content, &live, self.now)))
     }
 
-    /// The live object, if it has yet to be taken over.
-    async fn read(&self, entry: &Entry) -> Result<Option<Object>, Error> {
-        if entry.inherited {
-            self.get(entry).await
-        } else {
-            Ok(None)
-        }
-    }
-
     async fn get(&self, entry: &Entry) -> Result<Option<Object>, Error> {
-        let Some(resource) = self.discovery.preferred(&entry.id.group, &entry.id.kind) else {
-            return Ok(None);
-        };
-        Ok(self
-            .cluster
-            .get(
-                &Scope::new(resource.clone(), &entry.id.namespace),
-                &entry.id.name,
-            )
-            .await?)
+        match self.discovery.scope_of(&entry.id) {
+            Some(scope) => Ok(self.cluster.get(&scope, &entry.id.name).await?),
+            None => Ok(None),
+        }
     }
 
     fn follow_references(
@@ -230,39 +197,22 @@ impl Versioner<'_> {
         named: &Named,
     ) -> Result<(), Error> {
         let namespace = object.namespace().to_owned();
-        for rule in self
-            .config
-            .template_rules
-            .iter()
-            .filter(|_| !named.is_empty())
-        {
-            for place in rule
-                .affected_resources
-                .object_references
-                .iter()
-                .filter(|place| place.resource_matchers.select(object))
-                .collect::<Vec<_>>()
-            {
+        let rules = self.config.template_rules.iter();
+        for rule in rules.filter(|_| !named.is_empty()) {
+            let is_eligible = |target: &Object| rule.resource_matchers.select(target);
+            let places = rule.affected_resources.object_references.iter();
+            for place in Vec::from_iter(places.filter(|it| it.resource_matchers.select(object))) {
                 let key = place.name_key.as_deref().unwrap_or("name");
-                place
-                    .path
-                    .edit(&mut object.0, &Value::Null, |reference, _| {
-                        rename(reference, key, &namespace, named, |target| {
-                            rule.resource_matchers.select(target)
-                        })
-                    });
+                place.path.edit(&mut object.0, &Value::Null, |it, _| {
+                    rename(it, key, &namespace, named, is_eligible)
+                });
             }
         }
         for value in annotations::values_mut(object, is_explicit_reference) {
-            let mut reference = Reader::new(false)
-                .values("", value.as_str().unwrap_or_default())
-                .ok()
-                .and_then(|mut values| values.pop())
-                .unwrap_or_default();
-            if ["apiVersion", "kind", "name"]
-                .iter()
-                .any(|key| !reference[key].is_string())
-            {
+            let documents = Reader::new(false).values("", value.as_str().unwrap_or_default());
+            let mut reference = documents.unwrap_or_default().pop().unwrap_or_default();
+            let has = |key: &str| reference[key].is_string();
+            if !(has("apiVersion") && has("kind") && has("name")) {
                 return Err(origin.error("the annotation `versioned-explicit-ref` must be YAML with `apiVersion`, `kind` and `name`").into());
             }
             // It only marks a dependency, which may be on an object of another namespace.
@@ -287,25 +237,17 @@ fn rename(
     named: &Named,
     is_eligible: impl Fn(&Object) -> bool,
 ) {
-    let agrees = |field: &str, actual: &str| {
-        reference[field]
-            .as_str()
-            .is_none_or(|given| given.is_empty() || given == actual)
-    };
+    let given = |field: &str| reference[field].as_str().filter(|it| !it.is_empty());
+    let agrees = |field: &str, actual: &str| given(field).is_none_or(|it| it == actual);
     let is_meant = |target: &&Object| {
-        let from = reference["namespace"]
-            .as_str()
-            .filter(|given| !given.is_empty())
-            .unwrap_or(namespace);
+        let from = given("namespace").unwrap_or(namespace);
         is_eligible(target)
             && agrees("kind", target.kind())
             && agrees("apiVersion", target.api_version())
             && (from == target.namespace() || from.is_empty() || target.namespace().is_empty())
     };
-    if let Some(target) = reference[key]
-        .as_str()
-        .and_then(|name| named.get(name)?.iter().find(is_meant))
-    {
+    let targets = reference[key].as_str().and_then(|name| named.get(name));
+    if let Some(target) = targets.into_iter().flatten().find(is_meant) {
         reference[key] = target.name().into();
     }
 }

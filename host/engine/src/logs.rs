@@ -43,19 +43,11 @@ pub struct LogLine {
 impl Engine {
     /// The pods of the namespaces that the app is in, to start [`Self::logs`] from.
     pub async fn list_pods(&self, plan: &Plan) -> Result<Vec<(Scope, Listing)>, Error> {
-        let namespaces: BTreeSet<_> = plan
-            .members
-            .iter()
-            .map(|member| member.id.namespace.as_str())
-            .filter(|name| !name.is_empty())
-            .collect();
-        let scopes = namespaces
-            .into_iter()
-            .map(|namespace| Scope::new(Resource::core("Pod", "pods"), namespace));
-        try_join_all(
-            scopes.map(async |scope| Ok((scope.clone(), self.store.cluster.list(&scope).await?))),
-        )
-        .await
+        let mut namespaces = BTreeSet::from_iter(plan.members.iter().map(|it| &*it.id.namespace));
+        namespaces.remove("");
+        let pods = |namespace| Scope::new(Resource::core("Pod", "pods"), namespace);
+        let list = async |scope: Scope| Ok((scope.clone(), self.store.cluster.list(&scope).await?));
+        try_join_all(namespaces.into_iter().map(pods).map(list)).await
     }
 
     /// Passes each line to `show`, and returns the number of containers read.
@@ -67,11 +59,8 @@ impl Engine {
         show: &(dyn Fn(LogLine) + Sync),
     ) -> Result<usize, Error> {
         let (cluster, redactor) = (&self.store.cluster, &self.with_earlier_secrets(plan).await);
-        let mut ours: HashMap<String, bool> = plan
-            .members
-            .iter()
-            .filter_map(|member| Some((member.live.as_ref()?.uid().into(), true)))
-            .collect();
+        let live = plan.members.iter().filter_map(|it| it.live.as_ref());
+        let mut ours = HashMap::from_iter(live.map(|it| (it.uid().to_owned(), true)));
         let (sender, mut changes) = mpsc::unbounded_channel();
         let (mut feeds, mut existing) = (JoinSet::new(), HashSet::new());
         for (scope, listing) in pods {
@@ -79,14 +68,9 @@ impl Engine {
             let (sender, from) = (sender.clone(), listing.version.clone());
             drop(sender.send(Change::Listed(listing)));
             if options.follow {
-                feeds.spawn(
-                    Feed {
-                        scope,
-                        from,
-                        names: Vec::new(),
-                    }
-                    .run(cluster.clone(), move |change| drop(sender.send(change))),
-                );
+                let names = Vec::new();
+                let feed = Feed { scope, from, names };
+                feeds.spawn(feed.run(cluster.clone(), move |change| drop(sender.send(change))));
             }
         }
         drop(sender);
@@ -145,24 +129,13 @@ impl Engine {
     async fn with_earlier_secrets(&self, plan: &Plan) -> Redactor {
         let mut redactor = Redactor::clone(&plan.redactor);
         let mut read = HashSet::new();
-        for info in plan
-            .baseline
-            .head
-            .state
-            .history
-            .iter()
-            .filter(|info| read.insert(&info.digest))
-        {
+        let history = plan.baseline.head.state.history.iter();
+        for info in history.filter(|info| read.insert(&info.digest)) {
             // Whoever may not read revisions may still read logs, as kubectl would let them.
-            let documents = self
-                .store
-                .revision(&info.content)
-                .await
-                .unwrap_or_default()
-                .documents;
-            documents
-                .iter()
-                .for_each(|document| redactor.learn(&document.object));
+            let revision = self.store.revision(&info.content).await.unwrap_or_default();
+            for document in &revision.documents {
+                redactor.learn(&document.object);
+            }
         }
         redactor
     }
@@ -173,9 +146,6 @@ impl Engine {
         request: LogRequest,
         show: &(dyn Fn(LogLine) + Sync),
     ) -> Result<(), belay_cluster::Error> {
-        let ObjectId {
-            namespace, name, ..
-        } = &request.pod;
         let mut lines = match self.store.cluster.log(&request).await {
             // The pod has gone since it was listed.
             Err(error) if error.has_code(404) => return Ok(()),
@@ -184,8 +154,8 @@ impl Engine {
         loop {
             match lines.try_next().await {
                 Ok(Some(line)) => show(LogLine {
-                    namespace: namespace.clone(),
-                    pod: name.clone(),
+                    namespace: request.pod.namespace.clone(),
+                    pod: request.pod.name.clone(),
                     container: request.container.clone(),
                     line: redactor.text(&line),
                 }),
@@ -209,38 +179,22 @@ impl Engine {
         let (mut at, mut path) = (pod.clone(), Vec::new());
         let answer = loop {
             path.push(at.uid().to_owned());
-            let known: Vec<bool> = at
-                .owner_uids()
-                .chain([at.uid()])
-                .filter_map(|uid| ours.get(uid).copied())
-                .collect();
+            let uids = at.owner_uids().chain([at.uid()]);
+            let known: Vec<bool> = uids.filter_map(|uid| ours.get(uid).copied()).collect();
             if is_new_member(&at) {
                 break true;
             }
             if !known.is_empty() || path.len() > MOST_GENERATIONS {
                 break known.contains(&true);
             }
-            let reference = Object(
-                at.items(&["metadata", "ownerReferences"])
-                    .first()
-                    .cloned()
-                    .unwrap_or_default(),
-            );
-            let Some(resource) = self
-                .discovery
-                .preferred(reference.group(), reference.kind())
-            else {
+            let references = at.items(&["metadata", "ownerReferences"]);
+            let reference = Object(references.first().cloned().unwrap_or_default());
+            let name = reference.text(&["name"]);
+            let id = ObjectId::new(reference.group(), reference.kind(), pod.namespace(), name);
+            let Some(scope) = self.discovery.scope_of(&id) else {
                 break false;
             };
-            match self
-                .store
-                .cluster
-                .get(
-                    &Scope::new(resource.clone(), pod.namespace()),
-                    reference.text(&["name"]),
-                )
-                .await
-            {
+            match self.store.cluster.get(&scope, name).await {
                 Ok(Some(owner)) => at = owner,
                 Ok(None) => break false,
                 Err(error) if error.has_code(403) => {
@@ -261,16 +215,11 @@ impl Engine {
 
 /// Each container that has started, with the ID of its latest run or of the `previous` one.
 fn runs(pod: &Object, previous: bool) -> impl Iterator<Item = (&str, &str)> {
-    let statuses = pod
-        .items(&["status", "initContainerStatuses"])
-        .iter()
-        .chain(pod.items(&["status", "containerStatuses"]));
+    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
+    let statuses = lists.flat_map(|list| pod.items(&["status", list]));
     statuses.filter_map(move |status| {
-        let run = if previous {
-            &status["lastState"]["terminated"]
-        } else {
-            status
-        };
+        let earlier = &status["lastState"]["terminated"];
+        let run = if previous { earlier } else { status };
         status["name"].as_str().zip(run["containerID"].as_str())
     })
 }

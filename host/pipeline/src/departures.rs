@@ -1,6 +1,6 @@
 //! Waiting for the pods of deleted workloads, which scripts written for another tool may count on.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use belay_engine::Departures;
 
 use crate::planning::Planned;
@@ -29,18 +29,12 @@ impl Deployer {
         if departures.is_empty() {
             return Ok(());
         }
-        let gone = tokio::time::timeout(
-            options.run.wait.timeout,
-            departures.finish(&self.store.cluster),
-        );
-        let gone = self
-            .cancel
-            .run_until_cancelled(gone)
-            .await
-            .and_then(Result::ok);
-        if let Err(error) =
-            gone.context("the objects are deleted, but not all of their pods have gone")?
-        {
+        let gone = departures.finish(&self.store.cluster);
+        let in_time = tokio::time::timeout(options.run.wait.timeout, gone);
+        let Some(Ok(gone)) = self.cancel.run_until_cancelled(in_time).await else {
+            anyhow::bail!("the objects are deleted, but not all of their pods have gone");
+        };
+        if let Err(error) = gone {
             self.cannot_follow(&error);
         }
         Ok(())

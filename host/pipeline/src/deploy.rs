@@ -13,7 +13,7 @@ use anyhow::Result;
 use belay_cluster::Cluster;
 use belay_cluster::records::{App, Head, Lock, LockOptions, Outcome, Store};
 use belay_directives::{deploy_logs, preflight};
-use belay_engine::{Engine, Event, Events, Failure, LogOptions, Plan, RunOptions, Summary};
+use belay_engine::{Engine, Event, Events, Failure, LogOptions, Plan, Summary};
 use belay_manifest::is_built_in_group;
 use belay_readiness::{GENERIC_RULE, State};
 use tokio_util::sync::CancellationToken;
@@ -99,10 +99,8 @@ impl Deployer {
         review: &Review,
     ) -> Result<Deployed> {
         let mut lock = None;
-        let planned = match self
-            .unless_cancelled(Box::pin(self.prepare(wanted, options, review, &mut lock)))
-            .await
-        {
+        let prepare = Box::pin(self.prepare(wanted, options, review, &mut lock));
+        let planned = match self.unless_cancelled(prepare).await {
             Ok(planned) => planned,
             Err(error) => {
                 if let Some(lock) = lock {
@@ -176,11 +174,8 @@ impl Deployer {
         let reviewed = async |head: Head| {
             let planned = Box::pin(self.plan(head, wanted, &options.planning)).await?;
             preflight(&planned.checks, &planned.plan, &store.cluster).await?;
-            let (review, plan, chain) = (
-                review.clone(),
-                planned.plan.clone(),
-                options.run.wait.enabled.then(|| planned.chain.clone()),
-            );
+            let (review, plan) = (review.clone(), planned.plan.clone());
+            let chain = options.run.wait.enabled.then(|| planned.chain.clone());
             tokio::task::spawn_blocking(move || {
                 chain.map_or(Ok(()), |chain| plan.rehearse(&chain))?;
                 review(&plan)
@@ -213,18 +208,10 @@ impl Deployer {
         lock: Option<Lock>,
         options: &Options,
     ) -> Result<Summary> {
-        let Planned {
-            engine,
-            plan,
-            chain,
-            restores,
-            ..
-        } = planned;
-        let run_options = RunOptions {
-            restores: restores.clone(),
-            ..options.run.clone()
-        };
-        let run = Box::pin(engine.run(plan, lock, chain, &run_options));
+        let (engine, plan) = (&planned.engine, &planned.plan);
+        let mut run_options = options.run.clone();
+        run_options.restores.clone_from(&planned.restores);
+        let run = Box::pin(engine.run(plan, lock, &planned.chain, &run_options));
         let Some(choice) =
             deploy_logs(plan, options.logs == Logs::All).filter(|_| options.logs != Logs::Off)
         else {
@@ -240,13 +227,8 @@ impl Deployer {
                 previous: false,
                 choice,
             };
-            let shown = async {
-                engine
-                    .logs(plan, pods?, &log_options, &|line| {
-                        self.events.emit(Event::Log(line))
-                    })
-                    .await
-            };
+            let show = |line| self.events.emit(Event::Log(line));
+            let shown = async { engine.logs(plan, pods?, &log_options, &show).await };
             if let Err(error) = shown.await {
                 self.events.warn(format!("cannot show logs: {error}"));
             }
@@ -263,13 +245,14 @@ impl Deployer {
     pub(crate) fn on_lock_wait(&self, options: &LockOptions) -> impl Fn(&str) + Sync + use<> {
         let (verb, advice) = match options.take {
             true => ("taking the lock from", ""),
-            // An App's author has no flags.
-            false if self.plugins.has_tenants() => ("waiting for the lock, held by", ""),
             false => (
                 "waiting for the lock, held by",
                 "; --take-lock stops that run",
             ),
         };
+        // An App's author has no flags.
+        let has_flags = !self.plugins.has_tenants();
+        let advice = if has_flags { advice } else { "" };
         let events = self.events.clone();
         let on_locked = self.on_locked.clone();
         move |holder| {
@@ -293,17 +276,15 @@ impl Deployer {
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        self.cancel
-            .run_until_cancelled(work)
-            .await
-            .ok_or(Interrupted)?
+        let result = self.cancel.run_until_cancelled(work).await;
+        result.ok_or(Interrupted)?
     }
 }
 
 impl Deployed {
     /// The revision to undo, if the run was stopped before that had gone through.
     pub fn interrupted_revision(&self) -> Option<u64> {
-        let last = self.plan.baseline().head.state.history.last();
+        let last = self.plan.baseline().newest();
         let unfinished = last.filter(|last| !last.outcome.is_good());
         (self.summary.revision.or(unfinished.map(|last| last.number)))
             .filter(|_| self.summary.outcome == Outcome::Interrupted)
@@ -311,17 +292,9 @@ impl Deployed {
 
     /// The revision to undo, if the run failed and left the app on one that never was good.
     pub fn failed_revision(&self) -> Option<u64> {
-        let last = self
-            .plan
-            .baseline()
-            .head
-            .state
-            .history
-            .last()
-            .filter(|last| last.outcome != Outcome::Succeeded);
-        self.summary
-            .revision
-            .or(last.map(|last| last.number))
+        let last = self.plan.baseline().newest();
+        let never_good = last.filter(|last| last.outcome != Outcome::Succeeded);
+        (self.summary.revision.or(never_good.map(|last| last.number)))
             .filter(|_| self.summary.outcome == Outcome::Failed)
     }
 }

@@ -13,24 +13,19 @@ pub fn find_revision<'a>(
     history: &'a [RevisionInfo],
     number: u64,
 ) -> Result<&'a RevisionInfo> {
-    history
-        .iter()
-        .find(|revision| revision.number == number)
-        .with_context(|| {
-            let kept: Vec<_> = history
-                .iter()
-                .map(|revision| revision.number.to_string())
-                .collect();
-            format!(
-                "app `{}` has no revision {number}; it has: {}",
-                app.name,
-                if kept.is_empty() {
-                    "none".into()
-                } else {
-                    kept.join(", ")
-                }
-            )
-        })
+    let found = history.iter().find(|it| it.number == number);
+    found.with_context(|| {
+        let (name, kept) = (&app.name, revision_numbers(history));
+        format!("app `{name}` has no revision {number}; it has: {kept}")
+    })
+}
+
+/// For a message.
+pub fn revision_numbers(history: &[RevisionInfo]) -> String {
+    match history {
+        [] => "none".into(),
+        _ => Vec::from_iter(history.iter().map(|it| it.number.to_string())).join(", "),
+    }
 }
 
 /// The last good revision before the current one. Behind a good current one, revisions
@@ -85,25 +80,18 @@ pub async fn as_deployed(
 ) -> Result<Revision> {
     let mut revision = store.revision(&info.content).await?;
     let mut missing: HashSet<_> = revision.withheld.drain(..).collect();
-    revision
-        .documents
-        .retain(|document| !missing.contains(&document.object.id()));
-    for earlier in history
-        .iter()
-        .rev()
-        .filter(|earlier| earlier.number < info.number)
-    {
+    let documents = &mut revision.documents;
+    documents.retain(|document| !missing.contains(&document.object.id()));
+    for earlier in history.iter().rev().filter(|it| it.number < info.number) {
         if missing.is_empty() {
             break;
         }
         let earlier = store.revision(&earlier.content).await?;
         let withheld: HashSet<_> = earlier.withheld.into_iter().collect();
-        revision
-            .documents
-            .extend(earlier.documents.into_iter().filter(|document| {
-                let id = document.object.id();
-                !withheld.contains(&id) && missing.remove(&id)
-            }));
+        documents.extend(earlier.documents.into_iter().filter(|document| {
+            let id = document.object.id();
+            !withheld.contains(&id) && missing.remove(&id)
+        }));
     }
     Ok(revision)
 }
@@ -118,11 +106,8 @@ pub struct RevisionChange {
 
 pub async fn compare_revisions(store: &Store, numbers: [u64; 2]) -> Result<Vec<RevisionChange>> {
     let history = &store.head().await?.state.history;
-    let (mut pairs, mut redactor) = (
-        BTreeMap::<ObjectId, [Object; 2]>::new(),
-        Redactor::default(),
-    );
-    let mut masks = DiffMasks::default();
+    let mut pairs = BTreeMap::<ObjectId, [Object; 2]>::new();
+    let (mut redactor, mut masks) = (Redactor::default(), DiffMasks::default());
     if let Some(vault) = store.vault().await? {
         vault.teach(&mut redactor);
     }
@@ -139,25 +124,23 @@ pub async fn compare_revisions(store: &Store, numbers: [u64; 2]) -> Result<Vec<R
             pairs.entry(id).or_default()[side] = document.object;
         }
     }
-    let changes = pairs
-        .into_iter()
-        .filter(|(_, [before, after])| before != after)
-        .map(|(id, [mut before, mut after])| {
-            let op = match (before.0.is_null(), after.0.is_null()) {
-                (true, _) => Op::Create,
-                (_, true) => Op::Delete,
-                _ => Op::Update,
-            };
-            masks.apply(&mut before, &mut after);
-            mask_secrets(&mut before, &mut after);
-            redactor.manifest(&mut before.0);
-            redactor.manifest(&mut after.0);
-            RevisionChange {
-                id,
-                op,
-                states: [before, after],
-            }
-        });
+    pairs.retain(|_, [before, after]| before != after);
+    let changes = pairs.into_iter().map(|(id, [mut before, mut after])| {
+        let op = match (before.0.is_null(), after.0.is_null()) {
+            (true, _) => Op::Create,
+            (_, true) => Op::Delete,
+            _ => Op::Update,
+        };
+        masks.apply(&mut before, &mut after);
+        mask_secrets(&mut before, &mut after);
+        redactor.manifest(&mut before.0);
+        redactor.manifest(&mut after.0);
+        RevisionChange {
+            id,
+            op,
+            states: [before, after],
+        }
+    });
     Ok(changes.collect())
 }
 

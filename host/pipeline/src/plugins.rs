@@ -79,10 +79,8 @@ impl Plugins {
             source: source.map(Into::into),
             ..Need::default()
         };
-        let entry = match (
-            tokio::task::block_in_place(|| self.check(&need)),
-            source.zip(digest),
-        ) {
+        let at_hand = tokio::task::block_in_place(|| self.check(&need));
+        let entry = match (at_hand, source.zip(digest)) {
             (Err(_), Some((source, digest))) => {
                 let pulled = pull_into_memory(name, source, digest, self.sandbox.limits(), fetcher);
                 (pulled.await).with_context(|| format!("cannot get plugin `{name}`"))?
@@ -114,10 +112,8 @@ impl Plugins {
 
     /// In order of precedence.
     pub fn all(&self) -> impl Iterator<Item = (&Entry, Result<Description, PluginError>)> {
-        self.catalog
-            .entries()
-            .iter()
-            .map(|entry| (entry, self.sandbox.describe(entry)))
+        let entries = self.catalog.entries().iter();
+        entries.map(|entry| (entry, self.sandbox.describe(entry)))
     }
 
     /// These plugins as an app's `Plugins` and `WaitRules` documents want them.

@@ -40,14 +40,8 @@ impl Deployer {
                 .get_or_insert_with(|| own_marks(&self.store.app));
         }
         let identity = |state: &State| {
-            (
-                state.predecessor.clone(),
-                state
-                    .history
-                    .iter()
-                    .map(|revision| revision.when)
-                    .collect::<Vec<_>>(),
-            )
+            let times = Vec::from_iter(state.history.iter().map(|revision| revision.when));
+            (state.predecessor.clone(), times)
         };
         let there = new.head().await.state;
         let is_free = there == State::default() && marks_of(&target.cluster, to).await?.is_none();
@@ -164,16 +158,15 @@ impl Deployer {
         work: impl AsyncFnOnce(&Lock) -> Result<T>,
     ) -> Result<T> {
         let on_wait = self.on_lock_wait(options);
-        let lock = self
-            .unless_cancelled(async {
-                let head = match options.take {
-                    true => store.head().await?,
-                    false => store.wait_until_free(options, &on_wait).await?,
-                };
-                store.check_not_lost(&head).await?;
-                Ok(store.lock(&head, options, &on_wait).await?)
-            })
-            .await?;
+        let take = async {
+            let head = match options.take {
+                true => store.head().await?,
+                false => store.wait_until_free(options, &on_wait).await?,
+            };
+            store.check_not_lost(&head).await?;
+            Ok(store.lock(&head, options, &on_wait).await?)
+        };
+        let lock = self.unless_cancelled(take).await?;
         let result = work(&lock).await;
         release(lock, &self.events, &self.cancel).await;
         result

@@ -10,8 +10,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay_cluster::records::{App, Release, RenderMemory, Revision, Store};
 use belay_directives::Settings;
-use belay_engine::{Baseline, Op, Plan, PlanOptions, Sighting};
-use belay_manifest::{MAX_INPUT_BYTES, Object, Reader, digest};
+use belay_engine::{Baseline, Op, Plan, Sighting};
+use belay_manifest::{MAX_INPUT_BYTES, Object, Reader, at_most, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -36,7 +36,7 @@ pub struct SavedPlan {
     server: String,
     /// The app's newest revision when the plan was made.
     after: Option<u64>,
-    permits: Permits,
+    permits: SavedOptions,
     settings: Settings,
     labels: BTreeMap<String, String>,
     earlier_name: Option<String>,
@@ -57,7 +57,7 @@ struct Header {
 
 /// The options that change what a plan does.
 #[derive(Serialize, Deserialize)]
-struct Permits {
+struct SavedOptions {
     recheck: bool,
     create_namespace: bool,
     allow_empty: bool,
@@ -79,17 +79,7 @@ impl SavedPlan {
             "a saved plan would deploy what was rendered without {}",
             baseline.unseen.join(", and without ")
         );
-        let PlanOptions {
-            recheck,
-            create_namespace,
-            allow_empty,
-            take_ownership,
-            allow_cascade,
-            skip_hooks,
-            allow_data_loss,
-            prune_first,
-            ..
-        } = planning.engine;
+        let options = &planning.engine;
         let saved = Self {
             notice: NOTICE.into(),
             header: Header {
@@ -99,15 +89,15 @@ impl SavedPlan {
             app: store.app.clone(),
             server: store.cluster.server().into(),
             after: newest(plan.baseline()),
-            permits: Permits {
-                recheck,
-                create_namespace,
-                allow_empty,
-                take_ownership,
-                allow_cascade,
-                skip_hooks,
-                allow_data_loss,
-                prune_first,
+            permits: SavedOptions {
+                recheck: options.recheck,
+                create_namespace: options.create_namespace,
+                allow_empty: options.allow_empty,
+                take_ownership: options.take_ownership,
+                allow_cascade: options.allow_cascade,
+                skip_hooks: options.skip_hooks,
+                allow_data_loss: options.allow_data_loss,
+                prune_first: options.prune_first,
             },
             seen: plan.sightings(),
             remembered: plan.baseline().vault.remembered.clone(),
@@ -148,12 +138,10 @@ impl SavedPlan {
                 MAX_PARSED_BYTES >> 30
             );
             let text = belay_manifest::decode(&path.display().to_string(), &bytes)?;
-            let header = serde_json::from_str::<Header>(&text)
-                .ok()
-                .filter(|header| header.kind == KIND);
-            let format = header
-                .context("it is not a whole plan from `belay diff --out`")?
-                .format;
+            let header = serde_json::from_str::<Header>(&text).ok();
+            let Some(Header { format, .. }) = header.filter(|it| it.kind == KIND) else {
+                bail!("it is not a whole plan from `belay diff --out`");
+            };
             ensure!(
                 (1..=FORMAT).contains(&format),
                 "it has format {format}, and this Belay reads up to format {FORMAT}"
@@ -188,44 +176,21 @@ impl SavedPlan {
             "the plan was made for the cluster at {}, and this is {server}",
             self.server
         );
-        let Permits {
-            recheck,
-            create_namespace,
-            allow_empty,
-            take_ownership,
-            allow_cascade,
-            skip_hooks,
-            allow_data_loss,
-            prune_first,
-        } = self.permits;
-        let ignore_broken_apis = self.settings.ignore_failing_api_services;
-        planning.engine = PlanOptions {
-            recheck,
-            create_namespace,
-            allow_empty,
-            take_ownership,
-            allow_cascade,
-            skip_hooks,
-            allow_data_loss,
-            prune_first,
-            ignore_broken_apis,
-            ..planning.engine.clone()
-        };
-        (
-            planning.labels,
-            planning.earlier_name,
-            planning.directives.settings,
-        ) = (
-            self.labels.clone(),
-            self.earlier_name.clone(),
-            self.settings.clone(),
-        );
-        planning.directives.left_alone = self
-            .seen
-            .iter()
-            .filter(|seen| seen.op == Op::Skip)
-            .map(|seen| seen.id.clone())
-            .collect();
+        let (options, saved) = (&mut planning.engine, &self.permits);
+        options.recheck = saved.recheck;
+        options.create_namespace = saved.create_namespace;
+        options.allow_empty = saved.allow_empty;
+        options.take_ownership = saved.take_ownership;
+        options.allow_cascade = saved.allow_cascade;
+        options.skip_hooks = saved.skip_hooks;
+        options.allow_data_loss = saved.allow_data_loss;
+        options.prune_first = saved.prune_first;
+        options.ignore_broken_apis = self.settings.ignore_failing_api_services;
+        planning.labels = self.labels.clone();
+        planning.earlier_name = self.earlier_name.clone();
+        planning.directives.settings = self.settings.clone();
+        let skipped = self.seen.iter().filter(|seen| seen.op == Op::Skip);
+        planning.directives.left_alone = skipped.map(|seen| seen.id.clone()).collect();
         baseline.vault.remembered.extend(self.remembered.clone());
         baseline.vault.renders = self.renders.clone();
         if self.revision.release.is_some() {
@@ -235,11 +200,8 @@ impl SavedPlan {
     }
 
     pub(crate) fn check_plan(&self, plan: &Plan) -> Result<()> {
-        let mut changes = Sighting::differences(&self.seen, &plan.sightings());
-        if changes.len() > MOST_NAMED {
-            let rest = changes.split_off(MOST_NAMED).len();
-            changes.push(format!("and {rest} more"));
-        }
+        let changes = Sighting::differences(&self.seen, &plan.sightings());
+        let mut changes = at_most(MOST_NAMED, changes);
         match newest(plan.baseline()) {
             now if now == self.after => {}
             Some(number) => changes.push(format!("revision {number} of the app has been deployed")),
@@ -264,10 +226,5 @@ fn checksum(mut fields: Object) -> String {
 }
 
 fn newest(baseline: &Baseline) -> Option<u64> {
-    baseline
-        .head
-        .state
-        .history
-        .last()
-        .map(|revision| revision.number)
+    baseline.newest().map(|revision| revision.number)
 }

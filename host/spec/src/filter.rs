@@ -43,31 +43,27 @@ pub fn filter_from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T
 fn with_small_initials(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(with_small_initials).collect(),
-        Value::Object(map) => map
-            .into_iter()
-            .map(|(mut key, child)| {
-                key.get_mut(..1)
-                    .into_iter()
-                    .for_each(str::make_ascii_lowercase);
-                (key, with_small_initials(child))
-            })
-            .collect(),
+        Value::Object(map) => Value::from_iter(map.into_iter().map(|(mut key, child)| {
+            if let Some(initial) = key.get_mut(..1) {
+                initial.make_ascii_lowercase();
+            }
+            (key, with_small_initials(child))
+        })),
         other => other,
     }
 }
 
 /// `%` or `*` at either end of `pattern` stands for anything, and a leading `!` negates it.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
-    match (
-        pattern.strip_prefix('!'),
-        pattern.strip_prefix(ANYTHING),
-        pattern.strip_suffix(ANYTHING),
-    ) {
-        (Some(rest), _, _) => !matches_pattern(rest, text),
-        (_, Some(end), Some(_)) => text.contains(end.trim_end_matches(ANYTHING)),
-        (_, Some(end), None) => text.ends_with(end),
-        (_, None, Some(start)) => text.starts_with(start),
-        (_, None, None) => text == pattern,
+    if let Some(rest) = pattern.strip_prefix('!') {
+        return !matches_pattern(rest, text);
+    }
+    let end = pattern.strip_prefix(ANYTHING);
+    match (end, pattern.strip_suffix(ANYTHING)) {
+        (Some(end), Some(_)) => text.contains(end.trim_end_matches(ANYTHING)),
+        (Some(end), None) => text.ends_with(end),
+        (None, Some(start)) => text.starts_with(start),
+        (None, None) => text == pattern,
     }
 }
 
@@ -82,10 +78,7 @@ impl ObjectFilter {
     ) -> bool {
         let (kind, namespace) = (object.kind(), object.namespace());
         let allows = |patterns: &[String], text: &str| {
-            patterns.is_empty()
-                || patterns
-                    .iter()
-                    .any(|pattern| matches_pattern(pattern, text))
+            patterns.is_empty() || patterns.iter().any(|it| matches_pattern(it, text))
         };
         let created = live
             .and_then(|live| live.text(&["metadata", "creationTimestamp"]).parse().ok())
@@ -99,11 +92,8 @@ impl ObjectFilter {
             && allows(&self.names, name)
             && allows(&self.kind_names, &format!("{kind}/{name}"))
             && allows(&self.kind_ns_names, &format!("{kind}/{namespace}/{name}"))
-            && (self.labels.is_empty()
-                || self.labels.iter().any(|selector| selector.selects(object)))
-            && self
-                .age
-                .is_none_or(|limit| (age > limit.span) == limit.older)
+            && (self.labels.is_empty() || self.labels.iter().any(|it| it.selects(object)))
+            && self.age.is_none_or(|it| (age > it.span) == it.older)
     }
 }
 
@@ -111,12 +101,8 @@ impl Filter {
     /// What both select; none if neither says anything.
     pub fn of(objects: ObjectFilter, other: Option<Self>) -> Option<Self> {
         let objects = Some(objects).filter(|it| *it != ObjectFilter::default());
-        let all = Vec::from_iter(
-            objects
-                .map(|it| Self::Resource(it.into()))
-                .into_iter()
-                .chain(other),
-        );
+        let objects = objects.map(|it| Self::Resource(it.into()));
+        let all = Vec::from_iter(objects.into_iter().chain(other));
         (!all.is_empty()).then_some(Self::And(all))
     }
 
@@ -127,14 +113,11 @@ impl Filter {
         live: Option<&Object>,
         now: Timestamp,
     ) -> bool {
+        let selects = |filter: &Self| filter.selects(object, name, live, now);
         match self {
-            Self::And(all) => all
-                .iter()
-                .all(|filter| filter.selects(object, name, live, now)),
-            Self::Or(any) => any
-                .iter()
-                .any(|filter| filter.selects(object, name, live, now)),
-            Self::Not(filter) => !filter.selects(object, name, live, now),
+            Self::And(all) => all.iter().all(selects),
+            Self::Or(any) => any.iter().any(selects),
+            Self::Not(filter) => !selects(filter),
             Self::Resource(filter) => filter.selects(object, name, live, now),
         }
     }
@@ -176,20 +159,11 @@ struct Requirement {
 
 impl Selector {
     pub fn selects(&self, object: &Object) -> bool {
-        self.0.iter().all(
-            |Requirement {
-                 key,
-                 values,
-                 negated,
-             }| {
-                let holds = object.label(key).is_some_and(|value| {
-                    values
-                        .as_ref()
-                        .is_none_or(|values| values.iter().any(|allowed| allowed == value))
-                });
-                holds != *negated
-            },
-        )
+        self.0.iter().all(|term| {
+            let values = term.values.as_ref();
+            let allows = |value| values.is_none_or(|all| all.iter().any(|it| it == value));
+            object.label(&term.key).is_some_and(allows) != term.negated
+        })
     }
 }
 
@@ -225,35 +199,25 @@ fn requirement(term: &str) -> Option<Requirement> {
         ("==", false),
         ("=", false),
     ];
-    let (key, values, negated) = match operators
-        .into_iter()
-        .find_map(|(operator, negated)| Some((term.split_once(operator)?, negated)))
-    {
-        Some(((key, values), negated)) => (
-            key.trim(),
-            Some(
-                values
-                    .trim()
-                    .trim_matches(['(', ')'])
-                    .split(',')
-                    .map(|value| value.trim().to_owned())
-                    .collect::<Vec<_>>(),
-            ),
-            negated,
-        ),
+    let split = |(operator, negated)| Some((term.split_once::<&str>(operator)?, negated));
+    let (key, values, negated) = match operators.into_iter().find_map(split) {
+        Some(((key, values), negated)) => {
+            let values = values.trim().trim_matches(['(', ')']).split(',');
+            let values = Vec::from_iter(values.map(|value| value.trim().to_owned()));
+            (key.trim(), Some(values), negated)
+        }
         None => (term.trim_start_matches('!'), None, term.starts_with('!')),
     };
     let is_word = |word: &str| {
         word.chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
     };
-    (!key.is_empty() && is_word(key) && values.iter().flatten().all(|value| is_word(value))).then(
-        || Requirement {
-            key: key.into(),
-            values,
-            negated,
-        },
-    )
+    let is_legal = !key.is_empty() && is_word(key) && values.iter().flatten().all(|it| is_word(it));
+    is_legal.then(|| Requirement {
+        key: key.into(),
+        values,
+        negated,
+    })
 }
 
 #[cfg(test)]

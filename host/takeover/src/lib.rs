@@ -173,6 +173,17 @@ pub async fn find(
     Ok(None)
 }
 
+/// One that is known by a label alone.
+fn labelled(key: &str, value: &str) -> Predecessor {
+    Predecessor {
+        label_key: key.into(),
+        label_value: value.into(),
+        record: None,
+        namespace: None,
+        annotations: BTreeMap::new(),
+    }
+}
+
 /// The tool that an app came from, if any.
 pub fn tool_of(predecessor: Option<&Predecessor>) -> Option<&'static dyn Tool> {
     (TOOLS.into_iter()).find(|tool| predecessor.is_some_and(|it| tool.was(it)))

@@ -1,6 +1,6 @@
 //! Finds objects by a label, in every kind and namespace that may have some.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use belay_cluster::records::{APP_LABEL, Entry, Predecessor, Provenance, Store};
@@ -40,13 +40,7 @@ impl Search<'_> {
         value: &str,
         baseline: &mut Baseline,
     ) -> Result<(), Error> {
-        baseline.head.state.predecessor = Some(Predecessor {
-            label_key: key.into(),
-            label_value: value.into(),
-            record: None,
-            namespace: None,
-            annotations: BTreeMap::new(),
-        });
+        baseline.head.state.predecessor = Some(crate::labelled(key, value));
         let found = self.find(baseline, None, BTreeSet::new()).await?;
         let uids: HashSet<_> = found.iter().map(Object::uid).collect();
         let roots = found
@@ -66,12 +60,8 @@ impl Search<'_> {
     ) -> Result<Vec<Object>, Error> {
         let mut found = self.find(baseline, kinds, namespaces).await?;
         found.retain(is_member);
-        let known: HashSet<_> = baseline
-            .inventory
-            .entries
-            .iter()
-            .map(|entry| entry.id.clone())
-            .collect();
+        let entries = baseline.inventory.entries.iter();
+        let known: HashSet<_> = entries.map(|entry| entry.id.clone()).collect();
         let new = found
             .iter()
             .filter(|live| live.label(APP_LABEL).is_none() && !known.contains(&live.id()));
@@ -85,13 +75,7 @@ impl Search<'_> {
         kinds: Option<&HashSet<(&str, &str)>>,
         namespaces: BTreeSet<&str>,
     ) -> Result<Vec<Object>, Error> {
-        let Some(selector) = baseline
-            .head
-            .state
-            .predecessor
-            .as_ref()
-            .map(Predecessor::selector)
-        else {
+        let Some(selector) = baseline.predecessor().map(Predecessor::selector) else {
             return Ok(Vec::new());
         };
         self.find_by(&selector, baseline, kinds, namespaces).await
@@ -104,36 +88,23 @@ impl Search<'_> {
         kinds: Option<&HashSet<(&str, &str)>>,
         namespaces: BTreeSet<&str>,
     ) -> Result<Vec<Object>, Error> {
-        let recorded = baseline
-            .inventory
-            .entries
-            .iter()
-            .map(|entry| entry.id.namespace.as_str());
-        let given = self
-            .documents
-            .iter()
-            .map(|document| document.object.namespace());
+        let entries = baseline.inventory.entries.iter();
+        let recorded = entries.map(|entry| entry.id.namespace.as_str());
+        let given = self.documents.iter().map(|it| it.object.namespace());
         let namespaces: BTreeSet<_> = recorded
             .chain(given)
             .chain(namespaces)
             .chain([self.store.app.namespace.as_str()])
             .filter(|name| !name.is_empty())
             .collect();
-        let is_searched = |resource: &&Arc<Resource>| {
-            kinds.map_or(
-                !matches!(
-                    resource.kind.as_str(),
-                    "Event" | "Endpoints" | "CiliumIdentity"
-                ),
-                |kinds| kinds.contains(&(resource.group.as_str(), resource.kind.as_str())),
-            )
+        let is_searched = |it: &&Arc<Resource>| match kinds {
+            Some(kinds) => kinds.contains(&(it.group.as_str(), it.kind.as_str())),
+            None => !matches!(it.kind.as_str(), "Event" | "Endpoints" | "CiliumIdentity"),
         };
-        let lists: Vec<_> = self
-            .discovery
-            .storable()
-            .filter(is_searched)
-            .map(|resource| self.list(resource, selector, &namespaces, kinds.is_some()))
-            .collect();
+        let searched = self.discovery.storable().filter(is_searched);
+        let lists = Vec::from_iter(
+            searched.map(|it| self.list(it, selector, &namespaces, kinds.is_some())),
+        );
         stream::iter(lists).buffered(CONCURRENCY).try_concat().await
     }
 
@@ -146,17 +117,11 @@ impl Search<'_> {
         is_used: bool,
     ) -> Result<Vec<Object>, Error> {
         let list = async |namespace: &str| {
-            self.store
-                .cluster
-                .list_metadata(&Scope::new(resource.clone(), namespace).labelled(selector.into()))
-                .await
+            let scope = Scope::new(resource.clone(), namespace).labelled(selector.into());
+            self.store.cluster.list_metadata(&scope).await
         };
         let mut results = vec![list("").await];
-        if resource.namespaced
-            && results
-                .iter()
-                .any(|result| result.as_ref().is_err_and(|error| error.has_code(403)))
-        {
+        if resource.namespaced && results[0].as_ref().is_err_and(|it| it.has_code(403)) {
             results.clear();
             for namespace in namespaces {
                 results.push(list(namespace).await);

@@ -27,16 +27,15 @@ pub async fn run(command: args::App, session: &Session) -> Result<()> {
         } => list(all_namespaces, api, session).await,
         args::App::Get(app) => {
             let overview = find(app, session).await?.overview();
-            show::data(session.json, json!(overview), || details(&overview))
+            session.show(json!(overview), || details(&overview))
         }
         args::App::Kick {
             ask: args,
             leave_behind,
         } => {
-            let request = if leave_behind {
-                Request::LeaveBehind
-            } else {
-                Request::Kick
+            let request = match leave_behind {
+                true => Request::LeaveBehind,
+                false => Request::Kick,
             };
             ask(args, request, session).await
         }
@@ -60,13 +59,9 @@ fn api_of(app: &Overview) -> String {
 }
 
 async fn list(everywhere: bool, api: Option<args::Api>, session: &Session) -> Result<()> {
-    let namespace = if everywhere {
-        ""
-    } else {
-        session.namespace().await?
-    };
+    let namespace = session.namespace_unless(everywhere).await?;
     let apps = steer::list(session.cluster().await?, namespace, api.map(Into::into)).await?;
-    show::data(session.json, json!({"apps": apps}), || {
+    session.show(json!({"apps": apps}), || {
         let mut table = Table::new(["NAMESPACE", "NAME", "API", "STATE", "MESSAGE"]);
         for app in &apps {
             let message = app.message.lines().next().unwrap_or_default();
@@ -110,10 +105,7 @@ fn details(app: &Overview) -> String {
         ["Namespace:", &app.namespace],
         ["API:", &api],
         ["Record:", &app.record],
-        [
-            "Source:",
-            app.source_revision.as_deref().unwrap_or_default(),
-        ],
+        ["Source:", app.source_revision.as_deref().unwrap_or("")],
         ["Running:", &running],
         ["Attempted:", attempted.as_deref().unwrap_or_default()],
         ["Depends on:", &needed],
@@ -133,19 +125,14 @@ fn details(app: &Overview) -> String {
 }
 
 fn conclude(app: &Overview, words: &str, session: &Session) -> Result<()> {
-    show::data(session.json, json!(app), || {
-        format!("{}\n", printable(&format!("App {} {words}.", app.name)))
-    })
+    session.show_line(json!(app), &format!("App {} {words}.", app.name))
 }
 
 async fn set_paused(app: AppResource, paused: bool, session: &Session) -> Result<()> {
     let mut app = find(app, session).await?;
     app.set_paused(session.cluster().await?, paused).await?;
-    conclude(
-        &app.overview(),
-        if paused { "is paused" } else { "is resumed" },
-        session,
-    )
+    let words = if paused { "is paused" } else { "is resumed" };
+    conclude(&app.overview(), words, session)
 }
 
 async fn ask(args: Ask, request: Request, session: &Session) -> Result<()> {

@@ -8,28 +8,22 @@ use serde_json::{Value, json};
 use crate::args::Catalog;
 use crate::{Session, show};
 
-pub async fn run(
-    Catalog::Values {
+pub async fn run(command: Catalog, session: &Session) -> Result<()> {
+    let Catalog::Values {
         app,
         chart_namespace,
-    }: Catalog,
-    session: &Session,
-) -> Result<()> {
+    } = command;
     let (cluster, namespace) = (session.cluster().await?, session.namespace().await?);
     let gathered = Gathered::of_app(cluster, namespace, &app, &chart_namespace).await?;
     let leaves = gathered.masked();
     let layers = Vec::from_iter(gathered.layers());
-    show::data(
-        session.json,
-        json!({"layers": layers, "values": leaves}),
-        || {
-            let mut table = Table::new(["KEY", "LAYER", "SOURCE", "VALUE"]);
-            for Leaf { path, value, layer } in &leaves {
-                let key = Vec::from_iter(path.iter().map(|key| key.replace('.', "\\."))).join(".");
-                let level = format!("{:?} ({})", layer.level, layer.priority).to_lowercase();
-                table.row([&key, &level, &layer.to_string(), &Value::to_string(value)]);
-            }
-            table.text()
-        },
-    )
+    session.show(json!({"layers": layers, "values": leaves}), || {
+        let mut table = Table::new(["KEY", "LAYER", "SOURCE", "VALUE"]);
+        for Leaf { path, value, layer } in &leaves {
+            let key = Vec::from_iter(path.iter().map(|key| key.replace('.', "\\."))).join(".");
+            let level = format!("{:?} ({})", layer.level, layer.priority).to_lowercase();
+            table.row([&key, &level, &layer.to_string(), &Value::to_string(value)]);
+        }
+        table.text()
+    })
 }

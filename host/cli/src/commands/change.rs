@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::described::Described;
 use super::options;
-use super::run::{Exit, Run};
+use super::run::Exit;
 use crate::args::{self, DeleteFlags, DeployFlags, Filters, Permits, Shaping};
 use crate::{Session, show};
 
@@ -20,12 +20,8 @@ pub async fn deploy(args: args::Deploy, session: &Session) -> Result<Exit> {
     let (name, flags) = (args.app.as_deref(), &args.flags);
     let Some(path) = &args.plan else {
         let app = Described::read(name, args.app_file.as_deref(), &flags.input, false, session)?;
-        let app = Prepared::of(
-            app,
-            (&flags.shaping, &flags.permits, &flags.filters),
-            session,
-        )
-        .await?;
+        let groups = (&flags.shaping, &flags.permits, &flags.filters);
+        let app = Prepared::of(app, groups, session).await?;
         return deploy_as(&app, flags, session).await;
     };
     let saved = SavedPlan::read(path)?;
@@ -78,14 +74,8 @@ impl Prepared {
 }
 
 pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -> Result<Exit> {
-    let (
-        Prepared {
-            spec,
-            deployer,
-            wanted,
-        },
-        mut given,
-    ) = (app, app.spec.options.clone());
+    let (spec, deployer) = (&app.spec, &app.deployer);
+    let mut given = spec.options.clone();
     given.rollback_on_failure = flags.rollback_on_failure.or(given.rollback_on_failure);
     let mut options = flags.change.options(spec.target.clone(), given);
     flags.permits.add_to(&mut options.planning);
@@ -99,23 +89,18 @@ pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -
     // Renamed only after the deploy, so that a plan that is refused or declined changes nothing.
     let earlier = earlier_app(deployer, flags.shaping.prev_app.as_deref(), session).await?;
     let lock = options.lock.clone();
-    let run = Run {
-        session,
-        deployer: earlier.as_ref().unwrap_or(deployer),
-        change: &flags.change,
-        action: "deploy",
-    };
-    let (exit, deployed) = run.carry_out(wanted, options).await?;
+    let run = session.run(
+        "deploy",
+        earlier.as_ref().unwrap_or(deployer),
+        &flags.change,
+    );
+    let (exit, deployed) = run.carry_out(&app.wanted, options).await?;
     let unrenamed = earlier.as_ref().filter(|_| exit == Exit::Failure);
-    if let Some(earlier) = earlier
-        .as_ref()
-        .filter(|_| deployed.is_some() && exit != Exit::Failure)
-    {
+    if let (Some(earlier), None, Some(_)) = (&earlier, unrenamed, &deployed) {
         earlier.rename(&deployer.store.app, &lock).await?;
-        session.events.note(format!(
-            "app {} is now called {}",
-            earlier.store.app.name, deployer.store.app.name
-        ));
+        let (from, to) = (&earlier.store.app.name, &deployer.store.app.name);
+        let note = format!("app {from} is now called {to}");
+        session.events.note(note);
     }
     if let Some((path, deployed)) = flags.extras.app_metadata_file_output.as_ref().zip(deployed) {
         write_metadata(path, unrenamed.unwrap_or(deployer), &deployed).await?;
@@ -132,46 +117,27 @@ async fn earlier_app(
     let Some(name) = name else { return Ok(None) };
     let earlier = crate::session::app(name, &deployer.store.app.namespace)?;
     let earlier = session.deployer_of(earlier).await?;
-    Ok(
-        (!deployer.store.head().await?.exists() && earlier.store.head().await?.exists())
-            .then_some(earlier),
-    )
+    let is_new = !deployer.store.head().await?.exists();
+    Ok((is_new && earlier.store.head().await?.exists()).then_some(earlier))
 }
 
 /// In the shape of kapp's record.
 async fn write_metadata(path: &Path, deployer: &Deployer, deployed: &Deployed) -> Result<()> {
     let changes = deployed.plan.changes();
-    let members = changes
-        .iter()
-        .filter(|change| !change.op.is_removal())
-        .map(|change| &change.id);
-    let kinds: BTreeSet<_> = members.clone().map(|id| id.group_kind()).collect();
-    let namespaces: BTreeSet<_> = members
-        .map(|id| {
-            if id.namespace.is_empty() {
-                "(cluster)"
-            } else {
-                &id.namespace
-            }
-        })
-        .collect();
-    let ((key, value), last) = (
-        apps::label(&deployer.store).await?,
-        apps::history(&deployer.store).await?.pop(),
-    );
+    let members = changes.iter().filter(|change| !change.op.is_removal());
+    let kinds = BTreeSet::from_iter(members.clone().map(|it| it.id.group_kind()));
+    let kinds = Value::from_iter(kinds.iter().map(|it| json!({"Group": it.0, "Kind": it.1})));
+    let namespaces = BTreeSet::from_iter(members.map(|it| match it.id.namespace.as_str() {
+        "" => "(cluster)",
+        name => name,
+    }));
+    let (key, value) = apps::label(&deployer.store).await?;
+    let last = apps::history(&deployer.store).await?.pop();
     let last = last.map(|last| json!({"startedAt": last.when, "successful": last.outcome.is_good(), "description": last.summary, "namespaces": namespaces}));
-    let kinds: Value = kinds
-        .into_iter()
-        .map(|(group, kind)| json!({"Group": group, "Kind": kind}))
-        .collect();
-    std::fs::write(
-        path,
-        format!(
-            "{:#}\n",
-            json!({"labelKey": key, "labelValue": value, "lastChange": last, "usedGKs": kinds})
-        ),
-    )
-    .with_context(|| format!("cannot write `{}`", path.display()))
+    let record =
+        json!({"labelKey": key, "labelValue": value, "lastChange": last, "usedGKs": kinds});
+    let written = std::fs::write(path, format!("{record:#}\n"));
+    written.with_context(|| format!("cannot write `{}`", path.display()))
 }
 
 pub async fn delete(
@@ -198,63 +164,37 @@ pub async fn delete(
     let mut options = flags.change.options(Target::default(), given);
     options.planning.directives.change_filter = flags.diff_filter.clone();
     let deployer = session.deployer(name).await?;
-    let deployer = &earlier_app(&deployer, earlier_name, session)
-        .await?
-        .unwrap_or(deployer);
-    Ok(Run {
-        session,
-        deployer,
-        change: &flags.change,
-        action: "delete",
-    }
-    .carry_out(&Wanted::Deleted, options)
-    .await?
-    .0)
+    let earlier = earlier_app(&deployer, earlier_name, session).await?;
+    let deployer = earlier.unwrap_or(deployer);
+    let run = session.run("delete", &deployer, &flags.change);
+    Ok(run.carry_out(&Wanted::Deleted, options).await?.0)
 }
 
 pub async fn rollback(args: args::Rollback, session: &Session) -> Result<Exit> {
     let deployer = &session.deployer(&args.app.name).await?;
     let mut options = args.change.options(Target::default(), args.permits.layer());
     args.permits.add_to(&mut options.planning);
-    Ok(Run {
-        session,
-        deployer,
-        change: &args.change,
-        action: "rollback",
-    }
-    .carry_out(&Wanted::Revision(args.revision), options)
-    .await?
-    .0)
+    let wanted = Wanted::Revision(args.revision);
+    let run = session.run("rollback", deployer, &args.change);
+    Ok(run.carry_out(&wanted, options).await?.0)
 }
 
 pub async fn diff(args: args::Diff, session: &Session) -> Result<Exit> {
-    let app = Described::read(
-        args.app.as_deref(),
-        args.app_file.as_deref(),
-        &args.input,
-        true,
-        session,
-    )?;
-    let Prepared {
-        spec,
-        deployer,
-        wanted,
-    } = Prepared::of(app, (&args.shaping, &args.permits, &args.filters), session).await?;
-    let earlier = earlier_app(&deployer, args.shaping.prev_app.as_deref(), session).await?;
-    let (deployer, mut planning) = (
-        earlier.unwrap_or(deployer),
-        options::of(spec.target, spec.options).planning,
-    );
+    let (name, file) = (args.app.as_deref(), args.app_file.as_deref());
+    let app = Described::read(name, file, &args.input, true, session)?;
+    let app = Prepared::of(app, (&args.shaping, &args.permits, &args.filters), session).await?;
+    let earlier = earlier_app(&app.deployer, args.shaping.prev_app.as_deref(), session).await?;
+    let deployer = earlier.unwrap_or(app.deployer);
+    let mut planning = options::of(app.spec.target, app.spec.options).planning;
     args.permits.add_to(&mut planning);
     args.shaping.add_to(&mut planning, session);
     let view = args.display.view(&deployer, Diffs::All, &mut planning);
-    let plan = deployer.preview(&wanted, &planning).await?;
+    let plan = deployer.preview(&app.wanted, &planning).await?;
     if let Some(path) = &args.out {
         SavedPlan::of(&plan, &deployer.store, &planning)?.write(path)?;
-        session.events.note(format!(
-            "saved the plan to {}; it holds the app's Secrets",
-            path.display()
-        ));
+        let path = path.display();
+        let note = format!("saved the plan to {path}; it holds the app's Secrets");
+        session.events.note(note);
     }
     args.display.show(&plan, &view, args.format, session)
 }
@@ -267,14 +207,8 @@ pub async fn wait(args: args::Wait, session: &Session) -> Result<Exit> {
         plan,
         chain,
     } = deployer.survey(None, &Default::default()).await?;
-    let summary = engine
-        .run(
-            &plan,
-            None,
-            &chain,
-            &options::of(Target::default(), args.waiting.layer()).run,
-        )
-        .await?;
+    let options = options::of(Target::default(), args.waiting.layer());
+    let summary = engine.run(&plan, None, &chain, &options.run).await?;
     // Long enough to outlast a holder that has died.
     let locking = crate::session::lock_options(2 * belay_cluster::records::EXPIRE_AFTER, false);
     if let Err(error) = deployer.record_wait(&plan, &summary, &locking).await

@@ -59,15 +59,11 @@ impl Described {
             session.names_its_cluster() || !self.file.as_ref().is_some_and(|it| it.is_remote),
             "the App deploys to the cluster of its kubeconfig Secret; name that one with --context or --kubeconfig"
         );
-        let (default, target) = (
-            session.cluster().await?.default_namespace(),
-            &mut self.spec.target,
-        );
+        let default = session.cluster().await?.default_namespace();
+        let target = &mut self.spec.target;
         (target.default_namespace).get_or_insert_with(|| default.into());
-        let app = session::app(
-            &self.spec.name,
-            target.namespace.as_deref().unwrap_or(default),
-        )?;
+        let namespace = target.namespace.as_deref().unwrap_or(default);
+        let app = session::app(&self.spec.name, namespace)?;
         session.deployer_of(app).await
     }
 

@@ -8,7 +8,7 @@ use belay_pipeline::{Wanted, apps};
 
 use super::change::{self, Prepared};
 use super::described::Described;
-use super::run::{Exit, Run};
+use super::run::Exit;
 use crate::Session;
 use crate::args::{AppGroup, DeployFlags};
 
@@ -46,16 +46,10 @@ async fn deploy(
         "--prev-app names one app, so it cannot be used for a group"
     );
     let mut wanted = BTreeMap::new();
-    for entry in directory
-        .read_dir()
-        .with_context(|| format!("cannot read `{}`", directory.display()))?
-    {
-        let (path, name) = entry.map(|entry| {
-            (
-                entry.path(),
-                entry.file_name().to_string_lossy().into_owned(),
-            )
-        })?;
+    let unreadable = || format!("cannot read `{}`", directory.display());
+    for entry in directory.read_dir().with_context(unreadable)? {
+        let entry = entry?;
+        let (path, name) = (entry.path(), entry.file_name().display().to_string());
         if path.is_dir() && !name.starts_with('.') {
             let mut input = flags.input.clone();
             input.files.insert(0, path.display().to_string());
@@ -83,20 +77,13 @@ async fn deploy(
     let is_partial = flags.shaping.patch == Some(true)
         || flags.shaping.diff_filter.is_some()
         || flags.filters.to_filter().is_some();
-    for name in members(group, session)
-        .await?
-        .into_iter()
-        .filter(|name| !is_partial && !wanted.contains_key(name))
-    {
-        let run = Run {
-            session,
-            deployer: &session.deployer(&name).await?,
-            change: &flags.change,
-            action: "delete",
-        };
-        let mut options = flags
-            .change
-            .options(Default::default(), flags.permits.layer());
+    let mut dropped = members(group, session).await?;
+    dropped.retain(|name| !is_partial && !wanted.contains_key(name));
+    for name in dropped {
+        let deployer = session.deployer(&name).await?;
+        let run = session.run("delete", &deployer, &flags.change);
+        let given = flags.permits.layer();
+        let mut options = flags.change.options(Default::default(), given);
         options.planning.engine.keep_data = true;
         exit = match run.carry_out(&Wanted::Deleted, options).await?.0 {
             Exit::Failure => return Ok(Exit::Failure),
@@ -107,20 +94,8 @@ async fn deploy(
 }
 
 async fn members(group: &str, session: &Session) -> Result<Vec<String>> {
-    let all = apps::list(
-        session.cluster().await?,
-        session.app_namespace().await?,
-        &session.events,
-    )
-    .await?;
-    Ok(all
-        .into_iter()
-        .filter(|listed| {
-            listed
-                .labels
-                .get(GROUP_LABEL)
-                .is_some_and(|label| label == group)
-        })
-        .map(|listed| listed.app.name)
-        .collect())
+    let (cluster, namespace) = (session.cluster().await?, session.app_namespace().await?);
+    let mut all = apps::list(cluster, namespace, &session.events).await?;
+    all.retain(|it| it.labels.get(GROUP_LABEL).is_some_and(|it| it == group));
+    Ok(all.into_iter().map(|it| it.app.name).collect())
 }

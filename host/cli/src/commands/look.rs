@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use belay_engine::{LogLine, LogOptions};
-use belay_manifest::{Object, json_line, printable, to_yaml};
+use belay_manifest::{Object, json_line, printable_lines, to_yaml};
 use belay_pipeline::apps::Past;
 use belay_pipeline::{Interrupted, Planning, Survey};
 use belay_readiness::Depth;
@@ -19,14 +19,9 @@ async fn survey(app: &str, planning: Planning, session: &Session) -> Result<Surv
     let label = selector.split_once('=').filter(|(key, value)| {
         !key.is_empty() && !format!("{key}{value}").contains([',', '=', '!', ' '])
     });
-    session
-        .deployer("label")
-        .await?
-        .survey(
-            Some(label.context("-a takes one label, as in label:KEY=VALUE")?),
-            &planning,
-        )
-        .await
+    let label = label.context("-a takes one label, as in label:KEY=VALUE");
+    let deployer = session.deployer("label").await?;
+    deployer.survey(Some(label?), &planning).await
 }
 
 pub async fn inspect(args: args::Inspect, session: &Session) -> Result<()> {
@@ -35,39 +30,26 @@ pub async fn inspect(args: args::Inspect, session: &Session) -> Result<()> {
         filter: args.filters.to_filter(),
         ..Default::default()
     };
+    let planning = super::options::of(Default::default(), given).planning;
     let Survey {
         engine,
         plan,
         chain,
-    } = survey(
-        &args.app,
-        super::options::of(Default::default(), given).planning,
-        session,
-    )
-    .await?;
+    } = survey(&args.app, planning, session).await?;
     if args.raw || args.status {
-        show::print(
-            &plan
-                .live_objects()
-                .map(|object| document(object, &args, session.json))
-                .collect::<String>(),
-        )?;
+        let document = |object| document(object, &args, session.json);
+        show::print(&String::from_iter(plan.live_objects().map(document)))?;
     } else {
-        let mut reports = engine
-            .cancel
-            .run_until_cancelled(engine.inspect(&plan, &chain, Depth::Always))
-            .await
-            .ok_or(Interrupted)??;
-        reports
-            .iter_mut()
-            .filter(|_| !args.tree)
-            .for_each(|report| report.children.clear());
+        let inspect = engine.inspect(&plan, &chain, Depth::Always);
+        let reports = engine.cancel.run_until_cancelled(inspect).await;
+        let mut reports = reports.ok_or(Interrupted)??;
+        if !args.tree {
+            reports.iter_mut().for_each(|it| it.children.clear());
+        }
         let app = json!({"name": args.app, "namespace": engine.store.app.namespace});
-        show::data(
-            session.json,
-            json!({"app": app, "revision": Past::all_of(&plan.baseline().head).pop(), "objects": reports}),
-            || belay_report::verdicts::table(&reports),
-        )?;
+        let revision = Past::all_of(&plan.baseline().head).pop();
+        let result = json!({"app": app, "revision": revision, "objects": reports});
+        session.show(result, || belay_report::verdicts::table(&reports))?;
     }
     if let Some(refusal) = plan.unreadable() {
         bail!("{refusal}");
@@ -88,51 +70,36 @@ fn document(mut object: Object, args: &args::Inspect, json: bool) -> String {
     if json {
         return json_line(&object.0);
     }
-    ["---"]
-        .into_iter()
-        .chain(to_yaml(&object.0).lines())
-        .map(|line| format!("{}\n", printable(line)))
-        .collect()
+    format!("---\n{}", printable_lines(&to_yaml(&object.0)))
 }
 
 pub async fn logs(args: args::Logs, session: &Session) -> Result<()> {
     let Survey { engine, plan, .. } = survey(&args.app, Planning::default(), session).await?;
-    plan.unreadable()
-        .into_iter()
-        .for_each(|refusal| session.events.warn(refusal.into()));
-    let pattern = args.pod_name.map(|text| {
-        if text.contains(['%', '*']) {
-            text
-        } else {
-            format!("%{text}%")
-        }
-    });
-    let choice = move |pod: &Object, _, container: &str| {
-        let containers = &args.container_name;
-        pattern
-            .as_ref()
-            .is_none_or(|pattern| matches_pattern(pattern, pod.name()))
-            && (containers.is_empty()
-                || containers
-                    .iter()
-                    .any(|name| matches_pattern(name, container)))
+    if let Some(refusal) = plan.unreadable() {
+        session.events.warn(refusal.into());
+    }
+    let pattern = match args.pod_name {
+        Some(text) if text.contains(['%', '*']) => text,
+        text => format!("%{}%", text.unwrap_or_default()),
     };
-    let (options, json) = (
-        LogOptions {
-            follow: args.follow,
-            lines: (args.lines.or(args.since.is_none().then_some(10)))
-                .and_then(|it| it.try_into().ok()),
-            since: args.since,
-            previous: args.previous,
-            choice: Box::new(choice),
-        },
-        session.json,
-    );
+    let choice = move |pod: &Object, _, container: &str| {
+        let names = &args.container_name;
+        matches_pattern(&pattern, pod.name())
+            && (names.is_empty() || names.iter().any(|name| matches_pattern(name, container)))
+    };
+    let lines = args.lines.or(args.since.is_none().then_some(10));
+    let options = LogOptions {
+        follow: args.follow,
+        lines: lines.and_then(|it| it.try_into().ok()),
+        since: args.since,
+        previous: args.previous,
+        choice: Box::new(choice),
+    };
+    let json = session.json;
     let print = |line: LogLine| {
-        let text = if json {
-            json_line(&json!(line))
-        } else {
-            belay_report::log_line(&line)
+        let text = match json {
+            true => json_line(&json!(line)),
+            false => belay_report::log_line(&line),
         };
         // No one is reading any more, as after `| head`.
         if show::outlet::write_data(&text).is_err() {
@@ -140,19 +107,15 @@ pub async fn logs(args: args::Logs, session: &Session) -> Result<()> {
         }
     };
     let read = async {
-        engine
-            .logs(&plan, engine.list_pods(&plan).await?, &options, &print)
-            .await
+        let pods = engine.list_pods(&plan).await?;
+        engine.logs(&plan, pods, &options, &print).await
     };
     if engine.cancel.run_until_cancelled(read).await.transpose()? == Some(0) {
-        let what = if args.previous {
-            "been restarted"
-        } else {
-            "started"
+        let note = match args.previous {
+            true => "no container of the app has been restarted",
+            false => "no container of the app has started",
         };
-        session
-            .events
-            .note(format!("no container of the app has {what}"));
+        session.events.note(note.into());
     }
     Ok(())
 }

@@ -32,14 +32,9 @@ pub async fn run(command: Command, session: &Session) -> Result<ExitCode> {
         Command::Deploy(args) => return change::deploy(*args, session).await.map(Into::into),
         Command::Diff(args) => return change::diff(*args, session).await.map(Into::into),
         Command::Delete(args) => {
-            return change::delete(
-                &args.app.name,
-                args.prev_app.as_deref(),
-                &args.flags,
-                session,
-            )
-            .await
-            .map(Into::into);
+            let earlier = args.prev_app.as_deref();
+            let exit = change::delete(&args.app.name, earlier, &args.flags, session).await?;
+            return Ok(exit.into());
         }
         Command::Rollback(args) => return change::rollback(*args, session).await.map(Into::into),
         Command::Wait(args) => return change::wait(args, session).await.map(Into::into),

@@ -13,22 +13,14 @@ use crate::show;
 use crate::{Session, args};
 
 pub async fn render(args: args::Render, session: &Session) -> Result<()> {
-    let app = Described::read(
-        args.app.as_deref(),
-        args.app_file.as_deref(),
-        &args.input,
-        true,
-        session,
-    )?;
+    let (name, file) = (args.app.as_deref(), args.app_file.as_deref());
+    let app = Described::read(name, file, &args.input, true, session)?;
     let renderer = app.renderer(false, session).await?;
-    let (namespace, release) = (
-        app.spec.target.default_namespace,
-        app.spec.target.release_name,
-    );
+    let release = app.spec.target.release_name;
+    let namespace = app.spec.target.default_namespace;
     let namespace = namespace.unwrap_or_else(|| "default".into());
-    let kube_version = args
-        .kube_version
-        .map(|version| format!("v{}", version.trim_start_matches('v')));
+    let with_v = |version: String| format!("v{}", version.trim_start_matches('v'));
+    let kube_version = args.kube_version.map(with_v);
     let app = (release.as_deref().or(renderer.app_name())).or(args.app.as_deref());
     let target = Target {
         app: app.unwrap_or("app").into(),
@@ -47,12 +39,8 @@ pub async fn render(args: args::Render, session: &Session) -> Result<()> {
             for piece in yaml_pieces(&file.text) {
                 let text = piece.replace("\r\n", "\n");
                 let text = text.strip_prefix("---\n").unwrap_or(&text);
-                writeln!(
-                    output,
-                    "---\n# Source: {}\n{}",
-                    printable(&file.name),
-                    text.strip_suffix('\n').unwrap_or(text)
-                )?;
+                let text = text.strip_suffix('\n').unwrap_or(text);
+                writeln!(output, "---\n# Source: {}\n{text}", printable(&file.name))?;
             }
         }
     }
@@ -65,14 +53,10 @@ pub async fn render(args: args::Render, session: &Session) -> Result<()> {
 }
 
 pub fn deploy_config(session: &Session) -> Result<()> {
-    show::data(session.json, built_in_config(), || {
-        to_yaml(&built_in_config())
-    })
+    session.show(built_in_config(), || to_yaml(&built_in_config()))
 }
 
 pub fn version(session: &Session) -> Result<()> {
     let version = env!("CARGO_PKG_VERSION");
-    show::data(session.json, json!({"version": version}), || {
-        format!("belay {version}\n")
-    })
+    session.show_line(json!({"version": version}), &format!("belay {version}"))
 }

@@ -11,10 +11,8 @@ use crate::session::{Session, who};
 pub fn of(target: Target, given: spec::Options) -> Options {
     let mut options = Options::of(target, given);
     (options.run.who, options.logs) = (who(), Logs::Annotated);
-    (
-        options.planning.renewal,
-        options.planning.directives.mask_diffs,
-    ) = (Renewal::EachDeploy, true);
+    options.planning.renewal = Renewal::EachDeploy;
+    options.planning.directives.mask_diffs = true;
     options
 }
 
@@ -65,11 +63,8 @@ impl Shaping {
     }
 
     pub fn add_to(&self, planning: &mut Planning, session: &Session) {
-        session.warn_of_idle_flags(&[(
-            !self.allow_check && !self.allow_ns.is_empty(),
-            "--allow-ns",
-            "without --allow-check",
-        )]);
+        let is_idle = !self.allow_check && !self.allow_ns.is_empty();
+        session.warn_of_idle_flags(&[(is_idle, "--allow-ns", "without --allow-check")]);
         planning.placement.limits = self.allow_check.then(|| Limits {
             namespaces: self.allow_ns.clone(),
             all_namespaces: self.allow_all_ns,

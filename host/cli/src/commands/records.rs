@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::operated;
-use super::run::confirm;
 use crate::args::{Column, Locking};
 use crate::show;
 use crate::{Session, args};
@@ -24,10 +23,9 @@ fn short_commit(past: &apps::Past) -> Option<String> {
 }
 
 pub async fn list(args: args::List, session: &Session) -> Result<()> {
-    let namespace = if args.all_namespaces {
-        ""
-    } else {
-        session.app_namespace().await?
+    let namespace = match args.all_namespaces {
+        true => "",
+        false => session.app_namespace().await?,
     };
     let mut apps = apps::list(session.cluster().await?, namespace, &session.events).await?;
     let by_labels = args.filter_labels.into_iter().map(|selector| ObjectFilter {
@@ -40,12 +38,9 @@ pub async fn list(args: args::List, session: &Session) -> Result<()> {
     };
     let filters: Vec<_> = by_labels.chain([by_age]).collect();
     apps.retain(|listed| {
-        let record = Object(
-            json!({"metadata": {"labels": listed.labels, "creationTimestamp": listed.created}}),
-        );
-        filters
-            .iter()
-            .all(|filter| filter.selects(&record, "", Some(&record), Timestamp::now()))
+        let metadata = json!({"labels": listed.labels, "creationTimestamp": listed.created});
+        let (record, now) = (Object(json!({"metadata": metadata})), Timestamp::now());
+        (filters.iter()).all(|filter| filter.selects(&record, "", Some(&record), now))
     });
     if !args.column.is_empty() {
         let line = |listed: &apps::Listed| {
@@ -57,7 +52,7 @@ pub async fn list(args: args::List, session: &Session) -> Result<()> {
         };
         return show::print(&apps.iter().map(line).collect::<String>());
     }
-    show::data(session.json, json!({"apps": apps}), || {
+    session.show(json!({"apps": apps}), || {
         let mut table = Table::new([
             "NAMESPACE",
             "NAME",
@@ -100,38 +95,32 @@ pub async fn history(args: args::History, session: &Session) -> Result<()> {
     let mut history = apps::history(&store).await?;
     if let [from, to] = args.diff[..] {
         let changes = compare_revisions(&store, [from, to]).await?;
-        return show::data(
-            session.json,
-            json!({"from": from, "to": to, "changes": belay_report::revision_changes_json(&changes)}),
-            || belay_report::revision_changes(&changes),
-        );
+        let listed = belay_report::revision_changes_json(&changes);
+        let result = json!({"from": from, "to": to, "changes": listed});
+        return session.show(result, || belay_report::revision_changes(&changes));
     }
     history.retain(|past| {
         args.before.is_none_or(|time| past.when < time)
             && args.after.is_none_or(|time| past.when > time)
     });
-    show::data(
-        session.json,
-        json!({"app": store.app, "revisions": history}),
-        || {
-            let mut table = Table::new([
-                "REVISION", "WHEN", "WHO", "OUTCOME", "CHART", "COMMIT", "SUMMARY", "CAUSE",
-            ]);
-            history.iter().for_each(|past| {
-                table.row([
-                    &or_dash(past.number),
-                    &format!("{:.0}", past.when),
-                    &past.who,
-                    &past.outcome.to_string(),
-                    &or_dash(past.chart.as_ref()),
-                    &or_dash(short_commit(past)),
-                    &past.summary,
-                    past.cause.as_deref().unwrap_or_default(),
-                ])
-            });
-            table.text()
-        },
-    )
+    session.show(json!({"app": store.app, "revisions": history}), || {
+        let mut table = Table::new([
+            "REVISION", "WHEN", "WHO", "OUTCOME", "CHART", "COMMIT", "SUMMARY", "CAUSE",
+        ]);
+        history.iter().for_each(|past| {
+            table.row([
+                &or_dash(past.number),
+                &format!("{:.0}", past.when),
+                &past.who,
+                &past.outcome.to_string(),
+                &or_dash(past.chart.as_ref()),
+                &or_dash(short_commit(past)),
+                &past.summary,
+                past.cause.as_deref().unwrap_or_default(),
+            ])
+        });
+        table.text()
+    })
 }
 
 pub async fn remembered(args: args::Remembered, session: &Session) -> Result<()> {
@@ -140,14 +129,13 @@ pub async fn remembered(args: args::Remembered, session: &Session) -> Result<()>
     let mut table = Table::new(["PLUGIN", "KEY"]);
     keys.iter()
         .for_each(|it| table.row([it.plugin.as_str(), &it.key]));
-    show::data(session.json, json!({"remembered": keys}), || table.text())
+    session.show(json!({"remembered": keys}), || table.text())
 }
 
 pub async fn label(name: &str, session: &Session) -> Result<()> {
     let (key, value) = apps::label(&session.store(name).await?).await?;
-    show::data(session.json, json!({"key": key, "value": value}), || {
-        format!("{}\n", belay_manifest::printable(&format!("{key}={value}")))
-    })
+    let line = format!("{key}={value}");
+    session.show_line(json!({"key": key, "value": value}), &line)
 }
 
 pub async fn rename(args: args::Rename, session: &Session) -> Result<()> {
@@ -162,18 +150,11 @@ pub async fn rename(args: args::Rename, session: &Session) -> Result<()> {
         "app {} of namespace {} to {} of namespace {}",
         from.name, from.namespace, to.name, to.namespace
     );
-    if !session.yes {
-        session.events.note(format!("this renames {words}"));
-        confirm(session.json)?;
-    }
-    session
-        .deployer_of(from.clone())
-        .await?
-        .rename(&to, &args.locking.options())
-        .await?;
-    show::data(session.json, json!({"from": from, "to": to}), || {
-        format!("Renamed {words}.\n")
-    })
+    session.confirm(format!("this renames {words}"))?;
+    let deployer = session.deployer_of(from.clone()).await?;
+    deployer.rename(&to, &args.locking.options()).await?;
+    let line = format!("Renamed {words}.");
+    session.show_line(json!({"from": from, "to": to}), &line)
 }
 
 pub async fn shorten_history(
@@ -182,19 +163,10 @@ pub async fn shorten_history(
     locking: &Locking,
     session: &Session,
 ) -> Result<()> {
-    if !session.yes {
-        session.events.note(format!(
-            "this drops all but the last {}",
-            count(limit, "revision")
-        ));
-        confirm(session.json)?;
-    }
-    let dropped = session
-        .deployer(name)
-        .await?
-        .shorten_history(limit, &locking.options())
-        .await?;
-    show::data(session.json, json!({"dropped": dropped}), || {
-        format!("Dropped {}.\n", count(dropped, "revision"))
-    })
+    let kept = count(limit, "revision");
+    session.confirm(format!("this drops all but the last {kept}"))?;
+    let deployer = session.deployer(name).await?;
+    let dropped = deployer.shorten_history(limit, &locking.options()).await?;
+    let line = format!("Dropped {}.", count(dropped, "revision"));
+    session.show_line(json!({"dropped": dropped}), &line)
 }

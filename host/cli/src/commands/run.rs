@@ -41,11 +41,36 @@ impl From<Exit> for ExitCode {
 }
 
 pub struct Run<'a> {
-    pub session: &'a Session,
-    pub deployer: &'a Deployer,
-    pub change: &'a Change,
     /// The command's name.
-    pub action: &'a str,
+    action: &'a str,
+    deployer: &'a Deployer,
+    change: &'a Change,
+    session: &'a Session,
+}
+
+impl Session {
+    pub fn run<'a>(
+        &'a self,
+        action: &'a str,
+        deployer: &'a Deployer,
+        change: &'a Change,
+    ) -> Run<'a> {
+        Run {
+            action,
+            deployer,
+            change,
+            session: self,
+        }
+    }
+
+    /// Says what is about to happen and asks, unless -y has answered.
+    pub fn confirm(&self, what: String) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        self.events.note(what);
+        confirm(self.json)
+    }
 }
 
 impl Run<'_> {
@@ -62,26 +87,16 @@ impl Run<'_> {
             None if std::io::stdout().is_terminal() && !session.json => Diffs::Updates,
             _ => Diffs::None,
         };
-        let view = change
-            .display
-            .view(self.deployer, diffs, &mut options.planning);
+        let (display, planning) = (&change.display, &mut options.planning);
+        let view = display.view(self.deployer, diffs, planning);
+        let is_stable_asked = change.waiting.wait_stable.is_some_and(|it| !it.0.is_zero());
+        let idle_status = display.diff_exit_status && !is_preview;
+        let idle_stable = is_stable_asked && !options.run.wait.enabled;
+        let idle_preflight = is_preview && planning.directives.preflight.is_some();
         session.warn_of_idle_flags(&[
-            (
-                change.display.diff_exit_status && !is_preview,
-                "--diff-exit-status",
-                "without --diff-run",
-            ),
-            (
-                !options.run.wait.enabled
-                    && change.waiting.wait_stable.is_some_and(|it| !it.0.is_zero()),
-                "--wait-stable",
-                "with --wait=false",
-            ),
-            (
-                is_preview && options.planning.directives.preflight.is_some(),
-                "--preflight",
-                "with --diff-run",
-            ),
+            (idle_status, "--diff-exit-status", "without --diff-run"),
+            (idle_stable, "--wait-stable", "with --wait=false"),
+            (idle_preflight, "--preflight", "with --diff-run"),
         ]);
         if is_preview {
             let plan = self.deployer.preview(wanted, &options.planning).await?;
@@ -90,29 +105,19 @@ impl Run<'_> {
             return Ok((exit.max(by_apply), None));
         }
         let asks = !session.yes && !matches!(wanted, Wanted::Saved(_));
-        let deployed = self
-            .deployer
-            .deploy(
-                wanted,
-                &options,
-                &self.unless_operated(self.review(&view, asks)),
-            )
-            .await?;
+        let review = self.unless_operated(self.review(&view, asks));
+        let deployed = self.deployer.deploy(wanted, &options, &review).await?;
         let rollback = match options.rollback_on_failure {
             true => self.undo(&deployed, options, &view).await,
             false => None,
         };
         session.progress.clear();
-        let Deployed {
-            summary,
-            plan,
-            notes,
-        } = &deployed;
+        let (summary, plan) = (&deployed.summary, &*deployed.plan);
         let ending = Ending {
             action: self.action,
             summary,
             plan: Some((plan, &view)),
-            notes,
+            notes: &deployed.notes,
             rollback,
             took: started.elapsed(),
         };
@@ -147,19 +152,14 @@ impl Run<'_> {
         let show = self.review(view, false);
         let review: Review = Arc::new(move |plan| show(plan).or(Ok(())));
         let undone = deployer.deploy(&wanted, &options, &review).await;
-        Some(
-            undone
-                .map(|it| it.summary)
-                .map_err(|error| format!("{error:#}")),
-        )
+        let summary = undone.map(|it| it.summary);
+        Some(summary.map_err(|error| format!("{error:#}")))
     }
 
     /// `review`, for a plan that no operator would undo.
     fn unless_operated(&self, review: Review) -> Review {
-        let (store, runtime) = (
-            self.deployer.store.clone(),
-            tokio::runtime::Handle::current(),
-        );
+        let store = self.deployer.store.clone();
+        let runtime = tokio::runtime::Handle::current();
         let is_overridden = self.change.applying.locking.dangerous_override_operator;
         Arc::new(move |plan| {
             if plan.has_changes() && plan.baseline().has_app() {
@@ -170,12 +170,8 @@ impl Run<'_> {
     }
 
     fn review(&self, view: &PlanView, asks: bool) -> Review {
-        let (view, json, progress) = (
-            view.clone(),
-            self.session.json,
-            self.session.progress.clone(),
-        );
-        let attempt = self.session.attempt.clone();
+        let (session, view, json) = (self.session, view.clone(), self.session.json);
+        let (progress, attempt) = (session.progress.clone(), session.attempt.clone());
         Arc::new(move |plan| {
             progress.clear();
             if !json {

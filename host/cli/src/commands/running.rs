@@ -36,27 +36,22 @@ pub async fn get(args: args::Get, session: &Session) -> Result<()> {
                 ));
             }
             let values = stored.values(args.templater.as_deref(), args.all)?;
-            show::data(session.json, result("values", json!(values)), || {
-                to_yaml(&values)
-            })
+            session.show(result("values", json!(values)), || to_yaml(&values))
         }
         Part::Manifest => {
             let documents = stored.documents()?;
             let objects = documents.iter().map(|it| json!(it.object)).collect();
             let text = |Document { origin, object }: &Document| {
-                format!(
-                    "---\n# Source: {}\n{}",
-                    printable(&origin.file),
-                    to_yaml(&object.0)
-                )
+                let file = printable(&origin.file);
+                format!("---\n# Source: {file}\n{}", to_yaml(&object.0))
             };
-            show::data(session.json, result("objects", objects), || {
+            session.show(result("objects", objects), || {
                 documents.iter().map(text).collect()
             })
         }
         Part::Notes => {
             let notes = stored.notes()?;
-            show::data(session.json, result("notes", json!(notes)), || {
+            session.show(result("notes", json!(notes)), || {
                 belay_report::notes(&notes)
             })
         }
@@ -70,9 +65,6 @@ pub async fn drift(args: args::Drift, session: &Session) -> Result<Exit> {
     let view = args.display.view(&deployer, Diffs::All, &mut planning);
     let plan = deployer.preview(&Wanted::Current, &planning).await?;
     let exit = args.display.show(&plan, &view, args.format, session)?;
-    Ok(if plan.has_changes() {
-        Exit::Changes
-    } else {
-        exit
-    })
+    let has_drifted = plan.has_changes();
+    Ok(if has_drifted { Exit::Changes } else { exit })
 }

@@ -37,15 +37,6 @@ pub fn print_json(value: &Value) -> Result<()> {
     print(&json_line(value))
 }
 
-/// A command's result, in the form that was asked for.
-pub fn data(json: bool, value: Value, text: impl FnOnce() -> String) -> Result<()> {
-    if json {
-        print_json(&value)
-    } else {
-        print(&text())
-    }
-}
-
 pub fn ending(ending: &Ending, json: bool) -> Result<()> {
     if json {
         return print_json(&ending.json());
@@ -68,12 +59,9 @@ pub fn error(error: &anyhow::Error, json: bool) {
         return eprint(&json_line(&event));
     }
     let mut text = labelled("error:", Style::new().red().bold(), &error.to_string());
-    text.extend(
-        error
-            .chain()
-            .skip(1)
-            .map(|cause| labelled("  cause:", Style::new(), &cause.to_string())),
-    );
+    for cause in error.chain().skip(1) {
+        text += &labelled("  cause:", Style::new(), &cause.to_string());
+    }
     text.extend(hint.map(|hint| labelled("  hint:", Style::new().cyan(), hint)));
     eprint(&text);
 }

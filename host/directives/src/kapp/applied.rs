@@ -21,27 +21,20 @@ fn applied(live: &Object) -> Object {
 pub fn is_as_kapp_applied(content: &Object, live: &Object) -> bool {
     let mut earlier = applied(live);
     earlier.set(&["metadata", "name"], content.name());
-    is_within(&content.0, &earlier.0)
-        && ["data", "binaryData"].iter().all(|field| {
-            content
-                .strings(&[field])
-                .keys()
-                .eq(earlier.strings(&[field]).keys())
-        })
+    let has_same_keys = |field: &str| {
+        let [ours, theirs] = [content, &earlier].map(|it| it.strings(&[field]).into_keys());
+        ours.eq(theirs)
+    };
+    is_within(&content.0, &earlier.0) && has_same_keys("data") && has_same_keys("binaryData")
 }
 
 fn is_within(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
         (Value::Null, _) => true,
-        (Value::Object(part), _) => part
-            .iter()
-            .all(|(key, value)| is_within(value, &whole[key])),
+        (Value::Object(part), _) => part.iter().all(|(key, it)| is_within(it, &whole[key])),
         (Value::Array(part), _) => {
-            part.len() == belay_manifest::items(whole).len()
-                && part
-                    .iter()
-                    .enumerate()
-                    .all(|(index, value)| is_within(value, &whole[index]))
+            let whole = belay_manifest::items(whole);
+            part.len() == whole.len() && part.iter().zip(whole).all(|(a, b)| is_within(a, b))
         }
         _ => part == whole,
     }
@@ -53,11 +46,9 @@ pub fn as_manifest(live: Object) -> Object {
     object.remove(&["status"]);
     object.remove(&["metadata", "labels", APP_LABEL]);
     for prefix in annotations::PREFIXES {
-        ["renew-duration", "update-strategy"]
-            .iter()
-            .for_each(|name| {
-                drop(object.remove(&["metadata", "annotations", &format!("{prefix}{name}")]))
-            });
+        for name in ["renew-duration", "update-strategy"] {
+            object.set_annotation(&format!("{prefix}{name}"), None);
+        }
     }
     object
 }

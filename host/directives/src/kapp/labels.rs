@@ -43,10 +43,9 @@ impl Labeller {
             });
         }
         if let (Some(fields), Some(live)) = (body.0.as_object_mut(), live) {
-            fields
-                .iter_mut()
-                .filter(|(key, _)| *key != "metadata")
-                .for_each(|(key, value)| keep(value, &live.0[key]));
+            for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "metadata") {
+                keep(value, &live.0[key]);
+            }
         }
         let id = ObjectId {
             name: base_name(body).into(),
@@ -58,11 +57,7 @@ impl Labeller {
 
         for (rule, adds_marks) in owning {
             let is_fixed = rule.is_default && !is_new && is_immutable(rule, is_job);
-            let marks = if adds_marks && !is_fixed {
-                &marks[..]
-            } else {
-                &[]
-            };
+            let marks: &[_] = if adds_marks && !is_fixed { &marks } else { &[] };
             rule.path.edit(&mut body.0, &none, |labels, _| {
                 add(labels, marks, &config.additional_labels)
             });
@@ -76,14 +71,9 @@ impl Labeller {
             });
         }
         // A scoped selector must still find its pods, and `delete` what a template asks it to remove.
-        let is_scoped = config
-            .label_scoping_rules
-            .iter()
-            .any(|rule| !rule.is_default);
-        if let Some(spec) = body
-            .at_mut(&["spec"])
-            .filter(|_| is_new || (is_scoped && !is_job))
-        {
+        let is_scoped = config.label_scoping_rules.iter().any(|it| !it.is_default);
+        let is_changeable = is_new || (is_scoped && !is_job);
+        if let Some(spec) = body.at_mut(&["spec"]).filter(|_| is_changeable) {
             mark_templates(spec, &marks[..1], is_scoped, is_new);
         }
     }
@@ -95,16 +85,9 @@ impl Labeller {
         with_defaults: bool,
         object: &Object,
     ) -> Vec<(&'a LabelRule, bool)> {
-        rules
-            .iter()
-            .filter(|rule| rule.resource_matchers.select(object))
-            .map(|rule| {
-                (
-                    rule,
-                    !rule.is_default || (with_defaults && self.is_from_kapp),
-                )
-            })
-            .collect()
+        let defaults_add = with_defaults && self.is_from_kapp;
+        let chosen = (rules.iter()).filter(|rule| rule.resource_matchers.select(object));
+        Vec::from_iter(chosen.map(|rule| (rule, !rule.is_default || defaults_add)))
     }
 }
 
@@ -112,12 +95,7 @@ impl Labeller {
 fn is_immutable(rule: &LabelRule, is_job: bool) -> bool {
     match rule.path.segments() {
         [Segment::Key(first), ..] if first == "metadata" => false,
-        segments => {
-            is_job
-                || segments
-                    .iter()
-                    .any(|segment| matches!(segment, Segment::All))
-        }
+        segments => is_job || segments.iter().any(|it| matches!(it, Segment::All)),
     }
 }
 
@@ -129,11 +107,9 @@ fn add(labels: &mut Value, marks: &[(&str, String)], additional: &BTreeMap<Strin
         for (key, value) in marks {
             labels.entry(*key).or_insert_with(|| value.as_str().into());
         }
-        labels.extend(
-            additional
-                .iter()
-                .map(|(key, value)| (key.clone(), value.as_str().into())),
-        );
+        for (key, value) in additional {
+            labels.insert(key.clone(), value.as_str().into());
+        }
     }
 }
 
@@ -141,21 +117,15 @@ fn mark_templates(value: &mut Value, marks: &[(&str, String)], every_pod: bool, 
     let is_marked = (is_new
         && annotations::in_metadata(&value["metadata"], "owned-for-deletion").is_some())
         || (every_pod && value["spec"]["containers"].is_array());
+    let descend = |child: &mut Value| mark_templates(child, marks, every_pod, is_new);
     match value {
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| mark_templates(item, marks, every_pod, is_new)),
-        Value::Object(map) => map
-            .values_mut()
-            .for_each(|child| mark_templates(child, marks, every_pod, is_new)),
+        Value::Array(items) => items.iter_mut().for_each(descend),
+        Value::Object(map) => map.values_mut().for_each(descend),
         _ => {}
     }
     if is_marked {
-        belay_manifest::FieldPath::from_pointer("/metadata/labels").edit(
-            value,
-            &Value::Null,
-            |labels, _| add(labels, marks, &BTreeMap::new()),
-        );
+        let mark = |labels: &mut Value, _: &Value| add(labels, marks, &BTreeMap::new());
+        belay_manifest::FieldPath::from_pointer("/metadata/labels").edit(value, &Value::Null, mark);
     }
 }
 
@@ -177,11 +147,9 @@ fn keep(ours: &mut Value, live: &Value) {
                     ("metadata" | "labels", None) => {
                         let mut made = Value::Object(Default::default());
                         keep(&mut made, value);
-                        map.extend(
-                            made.as_object()
-                                .is_some_and(|made| !made.is_empty())
-                                .then(|| (key.clone(), made)),
-                        );
+                        if made.as_object().is_some_and(|made| !made.is_empty()) {
+                            map.insert(key.clone(), made);
+                        }
                     }
                     _ => {}
                 }

@@ -37,11 +37,8 @@ impl Rule for WaitRules {
 
     fn check(&self, subject: &Subject) -> Result<Option<Verdict>, RuleError> {
         let (object, now) = (subject.object, SystemTime::from(subject.now));
-        let Some(rule) = self
-            .rules
-            .iter()
-            .find(|rule| rule.resource_matchers.select(object))
-        else {
+        let selects = |rule: &&WaitRule| rule.resource_matchers.select(object);
+        let Some(rule) = self.rules.iter().find(selects) else {
             return Ok(None);
         };
         if let Some(ytt) = rule.ytt.as_ref().filter(|_| !is_stale(rule, object)) {
@@ -82,12 +79,11 @@ fn judge(
     mut matched_for: impl FnMut(usize, bool) -> Duration,
 ) -> Verdict {
     let generation = object.generation().unwrap_or_default();
+    let progressing = |message: String| Verdict::new(State::Progressing, NAME, message);
     let stale = || {
-        Verdict::new(
-            State::Progressing,
-            NAME,
-            format!("waiting for its controller to see generation {generation}"),
-        )
+        progressing(format!(
+            "waiting for its controller to see generation {generation}"
+        ))
     };
     if is_stale(rule, object) {
         return stale();
@@ -95,15 +91,11 @@ fn judge(
     let (mut failure, mut success, mut outdated, mut unblocks, mut time_left) =
         (None, None, false, None, None);
     for (index, matcher) in rule.condition_matchers.iter().enumerate() {
-        let found = object
-            .items(&["status", "conditions"])
-            .iter()
-            .find(|condition| {
-                condition["type"] == *matcher.r#type && condition["status"] == *matcher.status
-            });
-        let current = found.filter(|condition| {
-            !matcher.supports_observed_generation || is_current(condition, object)
-        });
+        let mut conditions = object.items(&["status", "conditions"]).iter();
+        let found =
+            conditions.find(|it| it["type"] == *matcher.r#type && it["status"] == *matcher.status);
+        let current =
+            found.filter(|it| !matcher.supports_observed_generation || is_current(it, object));
         let left = matcher
             .timeout
             .map(|timeout| timeout.saturating_sub(matched_for(index, current.is_some())));
@@ -117,10 +109,7 @@ fn judge(
                 humantime::format_duration(timeout)
             ))),
             (_, Some(left)) => {
-                time_left = [time_left, Some((left, message.clone()))]
-                    .into_iter()
-                    .flatten()
-                    .min()
+                time_left = time_left.into_iter().chain([(left, message.clone())]).min()
             }
             _ if matcher.failure => drop(failure.get_or_insert(message.clone())),
             _ if matcher.success => drop(success.get_or_insert(message.clone())),
@@ -139,11 +128,7 @@ fn judge(
         _ => Verdict {
             unblocks: unblocks.is_some(),
             recheck_after,
-            ..Verdict::new(
-                State::Progressing,
-                NAME,
-                timing.or(unblocks).unwrap_or_else(|| awaited(rule)),
-            )
+            ..progressing(timing.or(unblocks).unwrap_or_else(|| awaited(rule)))
         },
     }
 }
@@ -154,20 +139,13 @@ fn describe(matcher: &ConditionMatcher, condition: &Value, view: &dyn View) -> S
         .filter_map(|key| condition[key].as_str())
         .filter(|text| !text.is_empty())
         .map(|text| view.quote(text));
-    [format!("{} is {}", matcher.r#type, matcher.status)]
-        .into_iter()
-        .chain(details)
-        .collect::<Vec<_>>()
-        .join(": ")
+    let state = format!("{} is {}", matcher.r#type, matcher.status);
+    details.fold(state, |all, detail| format!("{all}: {detail}"))
 }
 
 fn awaited(rule: &WaitRule) -> String {
-    let wanted: Vec<_> = rule
-        .condition_matchers
-        .iter()
-        .filter(|matcher| matcher.success)
-        .map(|matcher| format!("{}={}", matcher.r#type, matcher.status))
-        .collect();
+    let successes = rule.condition_matchers.iter().filter(|it| it.success);
+    let wanted = Vec::from_iter(successes.map(|it| format!("{}={}", it.r#type, it.status)));
     if wanted.is_empty() {
         "its wait rule has no condition that means success".into()
     } else {
@@ -186,13 +164,8 @@ impl Rule for AnyApiService {
     fn check(&self, subject: &Subject) -> Result<Option<Verdict>, RuleError> {
         let is_api_service =
             subject.object.group_kind() == ("apiregistration.k8s.io", "APIService");
-        Ok(is_api_service.then(|| {
-            Verdict::new(
-                State::Idle,
-                self.name(),
-                "not judged, as --dangerous-ignore-failing-api-services asks",
-            )
-        }))
+        let message = "not judged, as --dangerous-ignore-failing-api-services asks";
+        Ok(is_api_service.then(|| Verdict::new(State::Idle, self.name(), message)))
     }
 }
 

@@ -47,10 +47,8 @@ struct Feeds {
 impl Feeds {
     fn start(&mut self, source: Source, feed: Feed) {
         let sender = self.sender.clone();
-        self.tasks
-            .spawn(feed.run(self.cluster.clone(), move |change| {
-                drop(sender.send(Update(source.clone(), change)))
-            }));
+        let send = move |change| drop(sender.send(Update(source.clone(), change)));
+        self.tasks.spawn(feed.run(self.cluster.clone(), send));
     }
 }
 
@@ -59,6 +57,12 @@ impl Feeds {
 struct Seen {
     object: Option<Arc<Object>>,
     gone: bool,
+}
+
+impl Seen {
+    fn version(&self) -> Option<u128> {
+        version(self.object.as_ref()?.resource_version())
+    }
 }
 
 #[derive(Default)]
@@ -94,52 +98,37 @@ impl<'a> Observer<'a> {
     pub fn new(plan: &'a Plan, chain: &'a Chain, cluster: Cluster) -> Self {
         let (sender, updates) = mpsc::unbounded_channel();
         let mut groups: HashMap<_, Group> = HashMap::new();
-        let scopes: Vec<_> = plan
-            .members
-            .iter()
-            .map(|member| member.scope.labelled(plan.selector(member)))
-            .collect();
-        scopes.iter().enumerate().for_each(|(index, scope)| {
-            groups.entry(scope.clone()).or_default().members.push(index)
-        });
+        let (mut scopes, mut positions, mut seen) = (Vec::new(), HashMap::new(), Vec::new());
+        for (index, member) in plan.members.iter().enumerate() {
+            let scope = member.scope.labelled(plan.selector(member));
+            groups.entry(scope.clone()).or_default().members.push(index);
+            scopes.push(scope);
+            positions.insert(&member.id, index);
+            let (object, gone) = (member.live.clone(), member.live.is_none());
+            seen.push(Seen { object, gone });
+        }
+        let feeds = Feeds {
+            cluster,
+            sender,
+            tasks: JoinSet::new(),
+        };
         Self {
             plan,
             chain,
             scopes,
-            positions: plan
-                .members
-                .iter()
-                .enumerate()
-                .map(|(index, member)| (&member.id, index))
-                .collect(),
-            seen: plan
-                .members
-                .iter()
-                .map(|member| Seen {
-                    object: member.live.clone(),
-                    gone: member.live.is_none(),
-                })
-                .collect(),
+            positions,
+            seen,
             groups,
             watched: HashSet::new(),
-            related: RefCell::new(Related::new(
-                plan,
-                Feeds {
-                    cluster,
-                    sender,
-                    tasks: JoinSet::new(),
-                },
-            )),
+            related: RefCell::new(Related::new(plan, feeds)),
             updates,
             stale: BTreeSet::new(),
         }
     }
 
     pub fn object(&self, index: usize) -> Option<&Arc<Object>> {
-        self.seen[index]
-            .object
-            .as_ref()
-            .filter(|_| !self.seen[index].gone)
+        let seen = &self.seen[index];
+        seen.object.as_ref().filter(|_| !seen.gone)
     }
 
     /// Whether the member, once up, may go down by itself.
@@ -166,39 +155,23 @@ impl<'a> Observer<'a> {
         let is_at_risk = |index: &usize| {
             self.plan.members[*index].op == Op::Unchanged && self.can_change(*index)
         };
-        let lists = self
-            .groups
-            .iter()
-            .filter(|(_, group)| group.members.iter().any(is_at_risk))
-            .map(async |(scope, group)| {
-                (
-                    scope.clone(),
-                    cluster.list_or_get(scope, &self.names(group)).await,
-                )
-            });
-        let lists: Vec<_> = stream::iter(lists.collect::<Vec<_>>())
-            .buffer_unordered(CONCURRENCY)
-            .collect()
-            .await;
-        for (scope, listing) in lists {
-            self.update_members(
-                &scope,
-                listing.map_or_else(Change::Unreadable, Change::Listed),
-            );
+        let groups = (self.groups.iter()).filter(|(_, group)| group.members.iter().any(is_at_risk));
+        let lists = groups.map(async |(scope, group)| {
+            let listing = cluster.list_or_get(scope, &self.names(group)).await;
+            (scope.clone(), listing)
+        });
+        let lists = stream::iter(Vec::from_iter(lists)).buffer_unordered(CONCURRENCY);
+        for (scope, listing) in lists.collect::<Vec<_>>().await {
+            let change = listing.map_or_else(Change::Unreadable, Change::Listed);
+            self.update_members(&scope, change);
         }
     }
 
     /// Keeps the member up to date from here on.
     pub fn watch(&mut self, index: usize) {
-        let (scope, external) = (
-            &self.scopes[index],
-            self.plan.members[index].directives.external,
-        );
-        let Some(group) = self
-            .groups
-            .get(scope)
-            .filter(|_| !external && !self.watched.contains(scope))
-        else {
+        let (scope, member) = (&self.scopes[index], &self.plan.members[index]);
+        let is_needed = !member.directives.external && !self.watched.contains(scope);
+        let Some(group) = self.groups.get(scope).filter(|_| is_needed) else {
             return;
         };
         let names = self.names(group);
@@ -208,23 +181,15 @@ impl<'a> Observer<'a> {
             from: self.plan.versions.get(scope).cloned(),
             names,
         };
-        self.related
-            .get_mut()
-            .feeds
-            .start(Source::Members(scope.clone()), feed);
+        let feeds = &mut self.related.get_mut().feeds;
+        feeds.start(Source::Members(scope.clone()), feed);
     }
 
     /// Takes note of a state, unless a newer one is known: a watch replays what came before our write.
     pub fn record(&mut self, index: usize, object: Object, gone: bool) {
         let seen = &mut self.seen[index];
-        let known = seen
-            .object
-            .as_ref()
-            .and_then(|known| version(known.resource_version()));
-        if known
-            .zip(version(object.resource_version()))
-            .is_some_and(|(known, new)| new < known || (new == known && seen.gone))
-        {
+        let versions = seen.version().zip(version(object.resource_version()));
+        if versions.is_some_and(|(known, new)| new < known || (new == known && seen.gone)) {
             return;
         }
 
@@ -258,10 +223,9 @@ impl<'a> Observer<'a> {
         let Some(group) = self.groups.get_mut(scope) else {
             return;
         };
-        let unreadable = if let Change::Unreadable(error) = &change {
-            Some(error.to_string())
-        } else {
-            None
+        let unreadable = match &change {
+            Change::Unreadable(error) => Some(error.to_string()),
+            _ => None,
         };
         if std::mem::replace(&mut group.unreadable, unreadable) != group.unreadable {
             self.stale.extend(&group.members);
@@ -274,20 +238,12 @@ impl<'a> Observer<'a> {
                 let present: BTreeSet<_> = listing.objects.iter().map(Object::name).collect();
                 let listed_at = listing.version.as_deref().and_then(version);
                 for index in group.members.clone() {
-                    let known = self.seen[index]
-                        .object
-                        .as_ref()
-                        .and_then(|known| version(known.resource_version()));
-                    // Without a version, an absence may be from before our write.
-                    let is_news = listed_at.zip(known).map_or_else(
-                        || {
-                            self.seen[index]
-                                .object
-                                .as_ref()
-                                .is_some_and(|known| known.is_being_deleted())
-                        },
-                        |(listed, known)| listed >= known,
-                    );
+                    let seen = &self.seen[index];
+                    let is_news = match listed_at.zip(seen.version()) {
+                        Some((listed, known)) => listed >= known,
+                        // Without a version, an absence may be from before our write.
+                        None => seen.object.as_deref().is_some_and(Object::is_being_deleted),
+                    };
                     if is_news && !present.contains(self.plan.members[index].id.name.as_str()) {
                         self.record_gone(index);
                     }
@@ -313,12 +269,8 @@ impl<'a> Observer<'a> {
 
     /// Whether the object that was live when the plan was made has gone.
     pub fn has_gone(&self, index: usize) -> bool {
-        let planned = self.plan.members[index]
-            .live
-            .as_ref()
-            .map(|live| live.uid());
-        self.object(index)
-            .is_none_or(|now| Some(now.uid()) != planned)
+        let planned = self.plan.members[index].live.as_deref().map(Object::uid);
+        (self.object(index)).is_none_or(|now| Some(now.uid()) != planned)
     }
 
     pub fn judge(
@@ -331,28 +283,15 @@ impl<'a> Observer<'a> {
         let asker = Asker::new(&self.related, index, &self.plan.redactor);
         let decided = |state, message: &str| {
             Ok(Judgement {
-                report: Report {
-                    id: member.id.clone(),
-                    verdict: Verdict::new(state, RULE, message),
-                    children: Vec::new(),
-                    causes: Vec::new(),
-                    unreadable: Vec::new(),
-                    restarts: 0,
-                    unprobed_age: None,
-                },
+                report: Report::new(member.id.clone(), Verdict::new(state, RULE, message)),
                 incomplete: asker.met_pending(),
                 dead_ends: Vec::new(),
             })
         };
-        let unreadable = self
-            .groups
-            .get(&self.scopes[index])
-            .and_then(|group| group.unreadable.as_ref());
-        if let Some(reason) = unreadable.or(member
-            .unchecked
-            .as_ref()
-            .filter(|_| member.op == Op::Unchanged && member.live.is_none()))
-        {
+        let group = self.groups.get(&self.scopes[index]);
+        let unreadable = group.and_then(|group| group.unreadable.as_ref());
+        let is_unseen = member.op == Op::Unchanged && member.live.is_none();
+        if let Some(reason) = unreadable.or(member.unchecked.as_ref().filter(|_| is_unseen)) {
             return decided(State::Degraded, &format!("{UNREADABLE}: {reason}"));
         }
         if member.is_finished() && intent == Intent::Reconcile {
@@ -361,13 +300,12 @@ impl<'a> Observer<'a> {
         if member.is_leaving() && seen.gone {
             return decided(State::Ready, "it was pruned, and has gone");
         }
-        let seen = match member
-            .directives
-            .external
-            .then(|| Query::Named(member.id.clone()))
-            .inspect(|query| asker.relate(query))
-            .map(|query| asker.lookup(&query))
-        {
+        let external = member.directives.external.then(|| {
+            let query = Query::Named(member.id.clone());
+            asker.relate(&query);
+            asker.lookup(&query)
+        });
+        let seen = match external {
             None => seen,
             Some(Lookup::Found(found)) if !found.is_empty() => Seen {
                 object: found.into_iter().next(),
@@ -400,10 +338,8 @@ impl<'a> Observer<'a> {
         let report = self.chain.judge(&subject, depth)?;
         let has_ended = leaving_job && matches!(report.verdict.state, State::Ready | State::Failed);
         if (seen.gone || leaving_job) && !has_ended {
-            return decided(
-                State::Failed,
-                "it was deleted, or taken from the app, while it was waited for",
-            );
+            let message = "it was deleted, or taken from the app, while it was waited for";
+            return decided(State::Failed, message);
         }
         let has_pods = !report.verdict.state.is_done() && !report.children.is_empty();
         Ok(Judgement {

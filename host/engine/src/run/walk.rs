@@ -110,11 +110,9 @@ impl<'a> Walk<'a> {
         chain: &'a Chain,
         options: &'a RunOptions,
     ) -> Self {
-        let RunOptions {
-            apply,
-            wait: options,
-            ..
-        } = options;
+        let (apply, options) = (&options.apply, &options.wait);
+        let cluster = &lock.map_or(&engine.store, Lock::store).cluster;
+        let written = plan.members.iter().filter(|member| member.op.is_write());
         let observer = Observer::new(plan, chain, engine.store.cluster.clone());
         Self {
             engine,
@@ -122,31 +120,17 @@ impl<'a> Walk<'a> {
             lock,
             options,
             apply,
-            steps: Steps::new(
-                &lock.map_or(&engine.store, Lock::store).cluster,
-                plan,
-                engine,
-                apply.timeout,
-            ),
+            steps: Steps::new(cluster, plan, engine, apply.timeout),
             schedule: Schedule::new(&plan.graph),
             waits: Waits::new(observer, plan, lock, options, &engine.events),
             in_flight: FuturesUnordered::new(),
             settling: None,
-            written_kinds: plan
-                .members
-                .iter()
-                .filter(|member| member.op.is_write())
-                .map(|member| member.id.group_kind())
-                .collect(),
+            written_kinds: written.clone().map(|it| it.id.group_kind()).collect(),
             last_advance: Instant::now(),
             blamed: BTreeSet::new(),
             half_replaced: BTreeSet::new(),
             completed_hooks: BTreeSet::new(),
-            writes: plan
-                .members
-                .iter()
-                .filter(|member| member.op.is_write())
-                .count(),
+            writes: written.count(),
             progress: Progress::default(),
         }
     }
@@ -216,11 +200,8 @@ impl<'a> Walk<'a> {
 
     /// An object that was broken before the run holds up only what is ordered after it.
     fn is_mending(&self) -> bool {
-        self.progress.written.len() < self.writes
-            && self
-                .blamed
-                .iter()
-                .all(|index| self.plan.members[*index].op == Op::Unchanged)
+        let is_untouched = |index: &usize| self.plan.members[*index].op == Op::Unchanged;
+        self.progress.written.len() < self.writes && self.blamed.iter().all(is_untouched)
     }
 
     /// Whether all that is left depends on something that has failed.
@@ -272,12 +253,8 @@ impl<'a> Walk<'a> {
     }
 
     fn judge(&mut self) {
-        if !self.waits.has_news()
-            && self
-                .waits
-                .next_timer()
-                .is_none_or(|when| when > Instant::now())
-        {
+        let timer = self.waits.next_timer();
+        if !self.waits.has_news() && timer.is_none_or(|when| when > Instant::now()) {
             return;
         }
         // Rules may be plugins, which must not run on an async thread.
@@ -316,21 +293,17 @@ impl<'a> Walk<'a> {
     fn start(&mut self, node: Node, step: Step) {
         let (members, steps) = (&self.plan.members, self.steps);
         let wanted = |index: usize| self.options.enabled && !members[index].directives.skip_wait;
+        let observer = &self.waits.observer;
+        let is_going = |index| (observer.object(index)).is_some_and(|it| it.is_being_deleted());
         match step {
             Step::Apply(index) => {
                 self.half_replaced.remove(&index);
                 self.completed_hooks.remove(&index);
                 self.progress.left.remove(&index);
-                let live = members[index]
-                    .live
-                    .clone()
-                    .filter(|_| !matches!(members[index].op, Op::Replace | Op::Run));
-                self.send(
-                    node,
-                    index,
-                    steps.apply(&members[index], live),
-                    Answer::Applied,
-                );
+                let member = &members[index];
+                let is_anew = matches!(member.op, Op::Replace | Op::Run);
+                let live = member.live.clone().filter(|_| !is_anew);
+                self.send(node, index, steps.apply(member, live), Answer::Applied);
             }
             Step::Remove(index) => {
                 self.half_replaced
@@ -359,12 +332,7 @@ impl<'a> Walk<'a> {
                 self.waits.start(index, node, Intent::Reconcile)
             }
             Step::Gone(index)
-                if self
-                    .waits
-                    .observer
-                    .object(index)
-                    .is_some_and(|object| object.is_being_deleted())
-                    && (wanted(index) || members[index].op == Op::Replace) =>
+                if is_going(index) && (wanted(index) || members[index].op == Op::Replace) =>
             {
                 self.waits.start(index, node, Intent::Delete)
             }
@@ -412,18 +380,13 @@ impl<'a> Walk<'a> {
     }
 
     fn take_answer(&mut self, index: usize, answer: Answer) {
-        let (member, events, observer) = (
-            &self.plan.members[index],
-            &self.engine.events,
-            &mut self.waits.observer,
-        );
+        let (member, events) = (&self.plan.members[index], &self.engine.events);
+        let observer = &mut self.waits.observer;
         let mut op = member.op;
         match answer {
             Answer::Applied(object) => {
-                self.progress.written.insert(
-                    index,
-                    member.entry_for(&object, &self.plan.baseline.vault.key),
-                );
+                let entry = member.entry_for(&object, &self.plan.baseline.vault.key);
+                self.progress.written.insert(index, entry);
                 let is_new = member.is_made_anew()
                     || (member.live.as_ref()).is_none_or(|it| it.uid() != object.uid());
                 observer.record(index, object, false);
@@ -472,13 +435,9 @@ impl<'a> Walk<'a> {
         for index in std::mem::take(&mut self.half_replaced) {
             let member = &self.plan.members[index];
             let may_write = !self.progress.interrupted && self.waits.observer.has_gone(index);
+            let apply = self.steps.apply(member, None);
             let made = match may_write {
-                true => {
-                    self.engine
-                        .cancel
-                        .run_until_cancelled(self.steps.apply(member, None))
-                        .await
-                }
+                true => self.engine.cancel.run_until_cancelled(apply).await,
                 false => None,
             };
             match made {
@@ -532,11 +491,7 @@ impl<'a> Walk<'a> {
         self.finish_replacements().await;
         let cancel = &self.engine.cancel;
         let explain = async {
-            while !self
-                .blamed
-                .iter()
-                .all(|index| self.waits.is_explained(*index))
-            {
+            while !self.blamed.iter().all(|it| self.waits.is_explained(*it)) {
                 self.waits.observer.advance().await;
                 self.judge();
             }
@@ -557,11 +512,8 @@ impl<'a> Walk<'a> {
         self.clean_up_after_failure().await;
         let removes_itself = |index: &usize| {
             let object = self.plan.members[*index].object();
-            let completed = self
-                .waits
-                .report(*index)
-                .is_some_and(|report| report.verdict.state == State::Ready);
-            completed
+            let report = self.waits.report(*index);
+            report.is_some_and(|report| report.verdict.state == State::Ready)
                 && object.group_kind() == ("batch", "Job")
                 && object.int(&["spec", "ttlSecondsAfterFinished"]).is_some()
         };

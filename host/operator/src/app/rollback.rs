@@ -67,9 +67,7 @@ impl Run<'_> {
         let history = store.head().await?.state.history;
         let target = match number {
             Some(number) => (history.iter().find(|it| it.number == number)).with_context(|| {
-                let kept = Vec::from_iter(history.iter().map(|it| it.number.to_string()));
-                let kept = Some(kept.join(", ")).filter(|it| !it.is_empty());
-                let kept = kept.as_deref().unwrap_or("none");
+                let kept = belay_pipeline::revision_numbers(&history);
                 format!("there is no revision {number} to roll back to; the app has: {kept}")
             }),
             None => rollback_target(&history)

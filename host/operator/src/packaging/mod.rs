@@ -17,6 +17,7 @@ use std::time::Duration;
 use belay_spec::Span;
 use serde::Deserialize;
 
+pub use app::value_secrets;
 pub use available::{Available, DEFAULT_GLOBAL_NAMESPACE};
 pub use follow::{ask_for_run, await_outcome};
 pub use owned::owner_reference;

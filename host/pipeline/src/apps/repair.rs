@@ -101,30 +101,21 @@ impl Deployer {
                     !labelled.is_empty() && (state.history.is_empty() || lacks_revision)
                 }
             };
-            let has_remains = self
-                .store
-                .check_not_lost(&Default::default())
-                .await
-                .is_err();
-            if !has_head && (*state != State::default() || has_remains) {
+            let remains = self.store.check_not_lost(&Default::default()).await;
+            if !has_head && (*state != State::default() || remains.is_err()) {
                 salvage.faults.insert(0, "the head is missing".into());
             }
             let no_app = belay_engine::Error::no_app(&self.store.app);
             ensure!(has_head || !salvage.faults.is_empty(), no_app);
             let strangers = others.iter().filter(|it| it.owner_uids().next().is_none());
+            let revisions = state.history.iter().map(|it| it.number).collect();
             salvage.inventory.entries = entries;
             Ok(Repair {
                 faults: std::mem::take(&mut salvage.faults),
                 found,
                 strangers: strangers.map(|it| it.id()).collect(),
                 objects: salvage.inventory.entries.len(),
-                revisions: salvage
-                    .head
-                    .state
-                    .history
-                    .iter()
-                    .map(|it| it.number)
-                    .collect(),
+                revisions,
                 salvage,
                 has_lost_values,
             })

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, anyhow};
 use base64::prelude::*;
 use belay_cluster::records::{Layer, Revision, RevisionInfo, Store, Values};
 use belay_directives::DiffMasks;
-use belay_manifest::{Document, Object, Reader, Redactor, fold_string_data, mask_secrets, overlay};
+use belay_manifest::{
+    Document, MASK, Object, Reader, Redactor, fold_string_data, mask_secrets, overlay,
+};
 use serde_json::{Value, json};
 
 use crate::history::{as_deployed, find_revision};
 
-const MASK: &str = "(secret)";
 /// A value under a key with one of these in it is masked, whatever the chart does with it.
 const TELLING_WORDS: [&str; 6] = [
     "passw",
@@ -29,11 +30,11 @@ pub struct Stored {
     pub info: RevisionInfo,
     revision: Revision,
     /// None if secrets are to be shown.
-    veil: Option<Veil>,
+    masker: Option<Masker>,
 }
 
 #[derive(Default)]
-struct Veil {
+struct Masker {
     redactor: Redactor,
     /// The values of the revision's Secrets.
     contents: Vec<String>,
@@ -52,16 +53,16 @@ impl Stored {
             .ok_or_else(|| belay_engine::Error::no_app(&store.app))?;
         let info = find_revision(&store.app, history, number.unwrap_or(newest.number))?;
         let revision = as_deployed(store, history, info).await?;
-        let mut veil = None;
+        let mut masker = None;
         if !shows_secrets {
             let mut known = Redactor::default();
             (store.vault().await?.iter()).for_each(|it| it.teach(&mut known));
-            veil = Some(Veil::of(&revision, known));
+            masker = Some(Masker::of(&revision, known));
         }
         Ok(Self {
             info: info.clone(),
             revision,
-            veil,
+            masker,
         })
     }
 
@@ -77,11 +78,7 @@ impl Stored {
 
     /// The templaters that have values, in the order of the chain.
     pub fn templaters(&self) -> Vec<&str> {
-        self.revision
-            .values
-            .iter()
-            .map(|it| it.templater.as_str())
-            .collect()
+        Vec::from_iter(self.revision.values.iter().map(|it| it.templater.as_str()))
     }
 
     /// Those of `templater`, or of the first.
@@ -99,15 +96,15 @@ impl Stored {
             })?,
             false => merged(values),
         };
-        if let Some(veil) = &self.veil {
-            veil.cover(&mut tree, false, &mut |it| *it = MASK.into());
+        if let Some(masker) = &self.masker {
+            masker.cover(&mut tree, false, &mut |it| *it = MASK.into());
         }
         Ok(tree)
     }
 
     pub fn documents(&self) -> Result<Vec<Document>> {
         let (mut documents, mut masks) = (self.revision.documents.clone(), DiffMasks::default());
-        let Some(veil) = &self.veil else {
+        let Some(masker) = &self.masker else {
             return Ok(documents);
         };
         masks.add_from(&documents)?;
@@ -115,10 +112,10 @@ impl Stored {
             fold_string_data(object);
             masks.apply(&mut Object::default(), object);
             mask_secrets(&mut Object::default(), object);
-            veil.redactor.manifest(&mut object.0);
+            masker.redactor.manifest(&mut object.0);
             let fields = object.0.as_object_mut().into_iter().flatten();
             for (_, value) in fields.filter(|it| !matches!(it.0.as_str(), "apiVersion" | "kind")) {
-                veil.cover_given(value);
+                masker.cover_given(value);
             }
         }
         Ok(documents)
@@ -126,43 +123,43 @@ impl Stored {
 
     pub fn notes(&self) -> Result<Vec<String>> {
         self.ensure_whole("notes")?;
-        let shown = |note: &String| {
-            self.veil
-                .as_ref()
-                .map_or(note.clone(), |it| it.redactor.text(note))
+        let shown = |note: &String| match &self.masker {
+            Some(masker) => masker.redactor.text(note),
+            None => note.clone(),
         };
         Ok(self.revision.notes.iter().map(shown).collect())
     }
 }
 
-impl Veil {
+impl Masker {
     fn of(revision: &Revision, redactor: Redactor) -> Self {
-        let mut veil = Self {
+        let mut masker = Self {
             redactor,
             ..Self::default()
         };
-        revision.teach(&mut veil.redactor);
+        revision.teach(&mut masker.redactor);
         for Document { object, .. } in revision.documents.iter().filter(|it| it.object.is_secret())
         {
             let mut secret = object.clone();
             fold_string_data(&mut secret);
-            veil.redactor.learn(&secret);
+            masker.redactor.learn(&secret);
             let data = secret.strings(&["data"]).into_values();
             let decoded = data.filter_map(|it| BASE64_STANDARD.decode(it).ok());
-            veil.contents
+            masker
+                .contents
                 .extend(decoded.map(|it| String::from_utf8_lossy(&it).into_owned()));
         }
         // What is masked among the values must not be given away by the notes or a manifest.
         let mut masked = Vec::new();
         for values in &revision.values {
             let mut collect = |it: &mut Value| masked.push(text_of(it));
-            veil.cover(&mut merged(values), false, &mut collect);
+            masker.cover(&mut merged(values), false, &mut collect);
         }
         for value in masked {
-            veil.redactor.learn_value(value.as_bytes());
-            veil.given.learn_value(value.as_bytes());
+            masker.redactor.learn_value(value.as_bytes());
+            masker.given.learn_value(value.as_bytes());
         }
-        veil
+        masker
     }
 
     fn cover_given(&self, value: &mut Value) {
@@ -182,10 +179,8 @@ impl Veil {
         match value {
             Value::Object(map) => {
                 // As in a list of environment variables.
-                let is_named = map
-                    .get("name")
-                    .and_then(Value::as_str)
-                    .is_some_and(is_telling);
+                let name = map.get("name").and_then(Value::as_str);
+                let is_named = name.is_some_and(is_telling);
                 for (key, inner) in map {
                     let is_told = is_told || is_telling(key) || (is_named && key == "value");
                     self.cover(inner, is_told, hide);
@@ -206,12 +201,11 @@ impl Veil {
 
     fn is_traced(&self, text: &str) -> bool {
         let authority = text.split_once("://").and_then(|it| it.1.split('/').next());
+        let holds =
+            |it: &String| it == text || (text.len() >= SHORTEST_TRACED && it.contains(text));
         authority.is_some_and(|it| it.contains('@'))
             || self.redactor.finds_any_in(text)
-            || self
-                .contents
-                .iter()
-                .any(|it| it == text || (text.len() >= SHORTEST_TRACED && it.contains(text)))
+            || self.contents.iter().any(holds)
     }
 }
 
@@ -234,8 +228,8 @@ pub(crate) fn masked_notes(revision: &Revision, redactor: &Redactor) -> Vec<Stri
     if revision.notes.is_empty() {
         return Vec::new();
     }
-    let veil = Veil::of(revision, redactor.clone());
-    Vec::from_iter(revision.notes.iter().map(|note| veil.redactor.text(note)))
+    let masker = Masker::of(revision, redactor.clone());
+    Vec::from_iter(revision.notes.iter().map(|note| masker.redactor.text(note)))
 }
 
 /// Those of `values` that `redactor` knows, for a revision to note.
@@ -245,7 +239,7 @@ pub(crate) fn secret_values(values: &[Values], redactor: &Redactor) -> Vec<Strin
         .iter()
         .flat_map(|it| [Some(merged(it)), it.with_defaults.clone()]);
     for mut tree in trees.flatten() {
-        Veil::default().cover(&mut tree, true, &mut |it| {
+        Masker::default().cover(&mut tree, true, &mut |it| {
             found.extend(Some(text_of(it)).filter(|it| redactor.finds_any_in(it)));
         });
     }
@@ -282,9 +276,9 @@ mod tests {
 
     #[test]
     fn masks_each_value_that_may_be_secret() {
-        let veil = Veil {
+        let masker = Masker {
             contents: vec!["postgres://app:hunter2@db".into(), "ab".into()],
-            ..Veil::default()
+            ..Masker::default()
         };
         let cases = [
             ("plain", json!({"replicas": 3, "tag": "1.2"}), false),
@@ -311,7 +305,7 @@ mod tests {
         ];
         for (name, mut values, want) in cases {
             let mut is_masked = false;
-            veil.cover(&mut values, false, &mut |_| is_masked = true);
+            masker.cover(&mut values, false, &mut |_| is_masked = true);
             assert_eq!(is_masked, want, "{name}");
         }
     }

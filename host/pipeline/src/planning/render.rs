@@ -43,11 +43,14 @@ impl Deployer {
         let lookups = Lookups::new(self.store.cluster.clone(), engine.discovery.clone());
         let lookups = Arc::new(lookups.tolerant(planning.engine.preview));
         let lacks_vault = baseline.vault_refusal.is_some() && baseline.has_app();
-        let newest = baseline.head.state.history.last();
-        let predecessor = baseline.head.state.predecessor.as_ref();
+        let newest = baseline.newest();
+        let predecessor = baseline.predecessor();
         let habits = earlier.map_or(habits_of(predecessor), |it| it.tool.habits());
         let runs_chart_hooks = !planning.applies_chart_hooks && !habits.applies_chart_hooks;
         let inherited = earlier.map_or(&[][..], |it| &it.objects);
+        let entries = baseline.inventory.entries.iter();
+        let recorded = entries.map(|it| (it.id.clone(), !it.uid.is_empty()));
+        let recorded = inherited.iter().map(|it| (it.id(), true)).chain(recorded);
         let mut job = AppRender {
             app: self.store.app.label(),
             renewal: planning.renewal,
@@ -65,12 +68,7 @@ impl Deployer {
             memory: baseline.vault.renders.clone(),
             rotate: planning.rotate.clone(),
             renews_time: false,
-            recorded: (inherited.iter().map(|it| (it.id(), true)))
-                .chain(
-                    (baseline.inventory.entries.iter())
-                        .map(|it| (it.id.clone(), !it.uid.is_empty())),
-                )
-                .collect(),
+            recorded: recorded.collect(),
             inherited: match lacks_vault && renderer.has_templaters() {
                 true => readable_objects(engine, baseline).await,
                 false => inherited.to_vec(),
@@ -80,9 +78,7 @@ impl Deployer {
         if habits.reads_hidden_files {
             job.renderer = tokio::task::block_in_place(|| job.renderer.with_hidden_files())?;
         }
-        job.placement
-            .default_namespace
-            .clone_from(&release.namespace);
+        job.placement.default_namespace = release.namespace.clone();
         let started = Instant::now();
         let render = move || {
             let mut draft = job.run();
@@ -91,10 +87,8 @@ impl Deployer {
                 job.target.is_upgrade = false;
                 draft = job.run();
             }
-            (
-                draft.map(|it| (job.renderer.lineage(&it.rendering), it)),
-                job,
-            )
+            let draft = draft.map(|it| (job.renderer.lineage(&it.rendering), it));
+            (draft, job)
         };
         let render = async { tokio::task::spawn_blocking(belay_budget::carry(render)).await };
         // Of its drafts only one is left by the end, and the plan accounts for that.
@@ -106,32 +100,17 @@ impl Deployer {
         let (forbidden, is_installed) = (lookups.forbidden().join(", "), baseline.is_installed());
         let unseen = &mut baseline.unseen;
         if !forbidden.is_empty() {
-            let as_install = is_installed && !job.target.is_upgrade;
-            let remark = if as_install {
-                " (rendered as an install instead)"
-            } else {
-                ""
+            let remark = match is_installed && !job.target.is_upgrade {
+                true => " (rendered as an install instead)",
+                false => "",
             };
             unseen.push(format!("what lookups would find of {forbidden}{remark}"));
         }
-        let (
-            lineage,
-            Draft {
-                rendering,
-                documents,
-                reasons,
-                install_only,
-                ..
-            },
-        ) = match draft {
-            Err(error) if !unseen.is_empty() => {
-                return Err(error.context(format!(
-                    "cannot render without {}",
-                    unseen.join(", and without ")
-                )));
-            }
-            draft => draft?,
+        let (lineage, draft) = match unseen.join(", and without ") {
+            lacking if lacking.is_empty() => draft?,
+            lacking => draft.with_context(|| format!("cannot render without {lacking}"))?,
         };
+        let (rendering, documents) = (draft.rendering, draft.documents);
         if lacks_vault && !rendering.remembered.is_empty() {
             unseen.push(
                 "the generated values (those that live objects show are taken from there)".into(),
@@ -156,13 +135,13 @@ impl Deployer {
         rendering.hide_secrets(&mut baseline.redactor);
         (baseline.vault.remembered, baseline.vault.renders) = (rendering.remembered, job.memory);
         baseline.vault.renders.has_lost_values = false;
-        baseline.reasons = reasons;
+        baseline.reasons = draft.reasons;
         let directives = &planning.directives;
         Ok(Revision {
             has_rules: has_rules(&documents)
                 || delete_hooks(&documents, runs_chart_hooks).next().is_some(),
             documents,
-            install_only,
+            install_only: draft.install_only,
             runs_chart_hooks,
             plugins: rendering.plugins,
             partial: directives.never_delete
@@ -184,7 +163,7 @@ impl Deployer {
         plan: &Plan,
         planning: &Planning,
     ) -> Result<()> {
-        let last = plan.baseline().head.state.history.last();
+        let last = plan.baseline().newest();
         let mut values = plan.revision().into_iter().flat_map(|it| &it.values);
         if let Some(last) = last.filter(|it| it.content.format == 1)
             && values.any(|it| it.merged.is_some() && it.layers.is_empty())
@@ -327,10 +306,7 @@ async fn readable_objects(engine: &Engine, baseline: &Baseline) -> Vec<Object> {
         Some(Scope::new(resource.clone(), &entry.id.namespace).labelled(selector.clone()))
     });
     let scopes = BTreeSet::from_iter(scopes);
-    let lists: Vec<_> = scopes
-        .iter()
-        .map(|scope| engine.store.cluster.list(scope))
-        .collect();
+    let lists = Vec::from_iter(scopes.iter().map(|it| engine.store.cluster.list(it)));
     // The plan names each object that cannot be read.
     let listings = join_all(lists).await.into_iter().flatten();
     listings.flat_map(|it| it.objects).collect()
@@ -342,7 +318,7 @@ async fn target(
     baseline: &Baseline,
     release: &records::Release,
 ) -> Result<Target> {
-    let last = baseline.head.state.history.last();
+    let last = baseline.newest();
     let made = last.map_or(0, |last| u32::try_from(last.number).unwrap_or(u32::MAX));
     let mut target = Target {
         app: release.name.clone(),
@@ -358,12 +334,10 @@ async fn target(
     if renderer.has_templaters() {
         target.kube_version = Some(engine.store.cluster.version().await?);
         let apis = engine.discovery.all().flat_map(|resource| {
-            [
-                resource.api_version(),
-                format!("{}/{}", resource.api_version(), resource.kind),
-            ]
+            let version = resource.api_version();
+            [format!("{version}/{}", resource.kind), version]
         });
-        target.apis = apis.collect::<BTreeSet<_>>().into_iter().collect();
+        target.apis = Vec::from_iter(BTreeSet::from_iter(apis));
     }
     Ok(target)
 }

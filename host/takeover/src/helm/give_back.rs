@@ -1,12 +1,10 @@
 //! Records an app as a release that Helm can upgrade, roll back and uninstall.
 
-use std::collections::HashSet;
-
 use belay_cluster::Discovery;
 use belay_cluster::records::{Revision, RevisionInfo, Store, Values};
 use belay_directives::{annotations, is_for_belay};
 use belay_engine::{Baseline, Heir};
-use belay_manifest::{Document, Object, ObjectId, to_yaml};
+use belay_manifest::{Document, Object, to_yaml};
 use serde_json::{Value, json};
 
 use super::records::{self, HIDDEN, SEEN};
@@ -25,28 +23,17 @@ pub async fn give_back(
     baseline: &Baseline,
     revisions: &[(RevisionInfo, Revision)],
 ) -> Result<Heir, Error> {
-    let (cluster, mut sought) = (
-        &store.cluster,
-        Sought::new(&store.app, &baseline.head.state, None, None),
-    );
+    let cluster = &store.cluster;
+    let mut sought = Sought::new(&store.app, &baseline.head.state, None, None);
     let refusal = |problem: &str| Err(Error::GiveBack(problem.into()));
     if !records::is_release_name(&sought.name) {
         return refusal("a release's name has at most 53 characters; set one with --release-name");
     }
     let current = sought.find(cluster, discovery).await?;
-    if current
-        .as_ref()
-        .is_some_and(|it| it.objection_to_deleting(baseline).is_none())
-    {
+    if (current.as_ref()).is_some_and(|it| it.objection_to_deleting(baseline).is_none()) {
         return refusal("Helm has another release of that name");
     }
-    if !baseline
-        .head
-        .state
-        .predecessor
-        .as_ref()
-        .is_some_and(super::is_release)
-    {
+    if !baseline.predecessor().is_some_and(super::is_release) {
         sought.home.clone_from(&sought.namespace);
     }
     let list = |owner| records::list(cluster, &sought.home, &sought.name, owner);
@@ -64,9 +51,8 @@ pub async fn give_back(
         match revision.values.iter().find(|it| it.templater == TEMPLATER) {
             Some(values) => {
                 // Charts make names of the revision, so Helm counts on from the app's.
-                let counted = u32::try_from(info.number)
-                    .unwrap_or(0)
-                    .saturating_add(earlier);
+                let number = u32::try_from(info.number).unwrap_or(0);
+                let counted = number.saturating_add(earlier);
                 version = counted.max(version.saturating_add(1));
                 new.push(content(&sought, version, info, revision, values));
             }
@@ -90,24 +76,15 @@ pub async fn give_back(
         }
     }
     let documents = revisions.iter().flat_map(|(_, it)| &it.documents);
-    Ok(heir(
-        &sought,
-        documents
-            .filter(|it| is_bundled_definition(it))
-            .map(|it| it.object.id())
-            .collect(),
-    ))
-}
-
-fn heir(sought: &Sought, passed_over: HashSet<ObjectId>) -> Heir {
-    Heir {
+    let definitions = documents.filter(|it| is_bundled_definition(it));
+    Ok(Heir {
         manager: MANAGER,
         marks: json!({
             "labels": {MANAGED_BY: "Helm"},
             "annotations": {RELEASE_NAME: sought.name, RELEASE_NAMESPACE: sought.namespace},
         }),
-        passed_over,
-    }
+        passed_over: definitions.map(|it| it.object.id()).collect(),
+    })
 }
 
 fn is_bundled_definition(document: &Document) -> bool {

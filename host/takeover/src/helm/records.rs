@@ -4,9 +4,9 @@ use std::io::{Read, Write};
 
 use base64::prelude::*;
 use belay_cluster::records::{Predecessor, Store};
-use belay_cluster::{Cluster, Mode, Preconditions, Resource, Scope};
+use belay_cluster::{Cluster, Mode, Resource, Scope};
 use belay_manifest::{MAX_INPUT_BYTES, Object, Reader};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::Compression;
 use serde_json::{Value, json};
 
 use super::Sought;
@@ -114,29 +114,21 @@ pub async fn create(
 ) -> Result<(), Error> {
     let secrets = || Scope::new(Resource::core("Secret", "secrets"), home);
     let scope = sibling.map_or_else(secrets, |it| it.scope.clone());
-    let (release, version) = (
-        content["name"].as_str().unwrap_or_default(),
-        &content["version"],
-    );
+    let release = content["name"].as_str().unwrap_or_default();
+    let version = &content["version"];
     let name = format!("{PREFIX}{release}.v{version}");
     let data = pack(content, &scope).map_err(|error| Error::Release {
         name: name.clone(),
         problem: error.to_string(),
     })?;
     let labels = json!({"name": release, "owner": SEEN, "status": content["info"]["status"], "version": version.to_string()});
-    let mut record = Object(json!({
-        "apiVersion": "v1",
-        "kind": scope.resource.kind,
-        "metadata": {"name": name, "namespace": home, "labels": labels},
-        "data": data,
-    }));
+    let fields = json!({"metadata": {"labels": labels}, "data": data});
+    let mut record = Object::new("v1", &scope.resource.kind, home, &name, fields);
     if record.is_secret() {
         record.set(&["type"], "helm.sh/release.v1");
     }
-    Ok(cluster
-        .create(&scope, &record, Mode::Write)
-        .await
-        .map(drop)?)
+    cluster.create(&scope, &record, Mode::Write).await?;
+    Ok(())
 }
 
 /// In `namespace`, or in all if it is empty; the newest first. Someone who may not list them finds none.
@@ -185,31 +177,21 @@ pub fn is_release_name(name: &str) -> bool {
 pub async fn retire(store: &Store, predecessor: &Predecessor) -> Result<(), Error> {
     let (cluster, app) = (&store.cluster, &store.app);
     let heads = Scope::new(Resource::core("ConfigMap", "configmaps"), &app.namespace);
-    let (Some(sought), Some(head)) = (
-        Sought::marked_by(predecessor),
-        cluster.get(&heads, &app.record_name()).await?,
-    ) else {
+    let head = cluster.get(&heads, &app.record_name()).await?;
+    let Some((sought, head)) = Sought::marked_by(predecessor).zip(head) else {
         return Ok(());
     };
     // The oldest first: if this is cut short, what is left still describes the release.
-    for record in list(cluster, &sought.home, &sought.name, SEEN)
-        .await?
-        .iter()
-        .rev()
-    {
+    let records = list(cluster, &sought.home, &sought.name, SEEN).await?;
+    for record in records.iter().rev() {
         if sought.home == app.namespace {
             let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": head.name(), "uid": head.uid()});
             let patch =
                 json!({"metadata": {"labels": {"owner": HIDDEN}, "ownerReferences": [owner]}});
             record.patch(cluster, patch).await?;
         } else {
-            let (name, same) = (
-                record.metadata.name(),
-                Preconditions::unchanged(&record.metadata),
-            );
-            cluster
-                .delete(&record.scope, name, &same, Mode::Write)
-                .await?;
+            let delete = cluster.delete_unchanged(&record.scope, &record.metadata);
+            delete.await?;
         }
     }
     Ok(())

@@ -30,22 +30,17 @@ pub struct Sought {
 impl Sought {
     /// `name` and `namespace` are what the user has asked for, if anything.
     pub fn new(app: &App, state: &State, name: Option<&str>, namespace: Option<&str>) -> Self {
-        state
-            .predecessor
-            .as_ref()
-            .and_then(Self::marked_by)
-            .unwrap_or_else(|| {
-                let release = state.release.as_ref();
-                let stored_name = release
-                    .map(|it| it.name.as_str())
-                    .filter(|it| !it.is_empty());
-                let namespace = namespace.or(release.map(|it| it.namespace.as_str()));
-                Self {
-                    name: name.or(stored_name).unwrap_or(&app.name).into(),
-                    namespace: namespace.unwrap_or(&app.namespace).into(),
-                    home: app.namespace.clone(),
-                }
-            })
+        if let Some(marked) = state.predecessor.as_ref().and_then(Self::marked_by) {
+            return marked;
+        }
+        let release = state.release.as_ref();
+        let stored_name = release.map(|it| &*it.name).filter(|it| !it.is_empty());
+        let namespace = namespace.or(release.map(|it| it.namespace.as_str()));
+        Self {
+            name: name.or(stored_name).unwrap_or(&app.name).into(),
+            namespace: namespace.unwrap_or(&app.namespace).into(),
+            home: app.namespace.clone(),
+        }
     }
 
     pub(super) fn marked_by(predecessor: &Predecessor) -> Option<Self> {
@@ -165,10 +160,8 @@ impl Release {
         // An upgrade that failed may have made some of its objects, and removed none of the old ones.
         for record in records {
             let content = record.read(cluster).await?;
-            release.namespace = content["namespace"]
-                .as_str()
-                .unwrap_or(&release.home)
-                .into();
+            let namespace = content["namespace"].as_str();
+            release.namespace = namespace.unwrap_or(&release.home).into();
             let manifest = content["manifest"].as_str().unwrap_or_default();
             let mut reader = Reader::new(true);
             let documents = reader.objects("Helm's manifest", manifest);
@@ -203,12 +196,7 @@ impl Release {
         content: &Value,
         mut documents: Vec<Document>,
     ) -> (RevisionInfo, Revision) {
-        let text = |path: &str| {
-            content
-                .pointer(path)
-                .and_then(Value::as_str)
-                .unwrap_or_default()
-        };
+        let text = |path: &str| content.pointer(path).and_then(Value::as_str).unwrap_or("");
         let about = |key: &str| clipped(text(&format!("/chart/metadata/{key}")), MAX_NAME_BYTES);
         let mut known = HashSet::new();
         documents.retain(|it| known.insert(it.object.id()));
@@ -224,9 +212,7 @@ impl Release {
             version: about("version"),
             app_version: about("appVersion"),
         };
-        let notes = [text("/info/notes").trim()]
-            .into_iter()
-            .filter(|it| !it.is_empty());
+        let notes = Some(text("/info/notes").trim()).filter(|it| !it.is_empty());
         let revision = Revision {
             has_rules: has_rules(&documents),
             documents,
@@ -236,7 +222,7 @@ impl Release {
             },
             release: Some(self.as_stored(&self.namespace)),
             values: vec![values_of(content)],
-            notes: notes.map(Into::into).collect(),
+            notes: Vec::from_iter(notes.map(Into::into)),
             ..Revision::default()
         };
         (info, revision)

@@ -1,6 +1,5 @@
 //! Makes a revision of what kapp last deployed, so that a takeover that fails can be rolled back.
 
-use belay_cluster::Scope;
 use belay_cluster::records::{Outcome, Revision, RevisionInfo};
 use belay_directives::kapp::applied;
 use belay_directives::{annotations, has_rules, is_for_belay};
@@ -50,27 +49,20 @@ impl Search<'_> {
     }
 
     async fn manifest_of(&self, metadata: Object) -> Result<Option<Object>, Error> {
-        let resource = self.discovery.preferred(metadata.group(), metadata.kind());
-        let live = match resource.filter(|_| !annotations::has(&metadata, "original")) {
-            Some(resource) => {
-                let scope = Scope::new(resource.clone(), metadata.namespace());
-                self.store.cluster.get(&scope, metadata.name()).await?
-            }
+        let scope = self.discovery.scope_of(&metadata.id());
+        let live = match scope.filter(|_| !annotations::has(&metadata, "original")) {
+            Some(scope) => self.store.cluster.get(&scope, metadata.name()).await?,
             None => Some(metadata),
         };
-        let mut manifest = live.map(applied::as_manifest);
-        let annotations = manifest
-            .as_mut()
-            .and_then(|it| it.at_mut(&["metadata", "annotations"]));
+        let Some(mut manifest) = live.map(applied::as_manifest) else {
+            return Ok(None);
+        };
         // The name has its version already, and so have the references to it.
-        if let Some(annotations) = annotations.and_then(|it| it.as_object_mut()) {
-            let is_versioning = |key: &str| {
-                annotations::PREFIXES
-                    .iter()
-                    .any(|it| key.starts_with(&format!("{it}versioned")))
-            };
-            annotations.retain(|key, _| !is_versioning(key));
+        if let Some(serde_json::Value::Object(all)) = manifest.at_mut(&["metadata", "annotations"])
+        {
+            let is_versioning = |name: &str| name.starts_with("versioned");
+            all.retain(|key, _| !annotations::name_of(key).is_some_and(is_versioning));
         }
-        Ok(manifest)
+        Ok(Some(manifest))
     }
 }

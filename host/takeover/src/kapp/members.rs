@@ -25,21 +25,13 @@ impl Search<'_> {
     ) -> Result<(), Error> {
         let recorded = items(&app.spec["usedGKs"]);
         // kapp forgets the kinds that a filter left out, and finds them again through its input.
-        let used = (!recorded.is_empty()).then(|| {
-            recorded
-                .iter()
-                .filter_map(|kind| kind["Group"].as_str().zip(kind["Kind"].as_str()))
-                .chain(self.documents.iter().map(|given| given.object.group_kind()))
-                .collect::<HashSet<_>>()
-        });
-        if let Some(version) = used
-            .iter()
-            .flatten()
-            .find_map(|(group, _)| {
-                Some(format!("{group}/{}", self.discovery.broken_version(group)?))
-            })
-            .filter(|_| !self.ignore_broken_apis)
-        {
+        let kinds =
+            (recorded.iter()).filter_map(|it| it["Group"].as_str().zip(it["Kind"].as_str()));
+        let kinds = kinds.chain(self.documents.iter().map(|given| given.object.group_kind()));
+        let used = (!recorded.is_empty()).then(|| kinds.collect::<HashSet<_>>());
+        let broken = |group| Some(format!("{group}/{}", self.discovery.broken_version(group)?));
+        let version = used.iter().flatten().find_map(|(group, _)| broken(*group));
+        if let Some(version) = version.filter(|_| !self.ignore_broken_apis) {
             let problem = format!(
                 "the app uses the API {version}, which is unavailable; --dangerous-ignore-failing-api-services goes on without it"
             );
@@ -56,12 +48,8 @@ impl Search<'_> {
             .iter()
             .filter_map(Value::as_str)
             .filter(|name| *name != "(cluster)");
-        let added = self.add(
-            baseline,
-            used.as_ref(),
-            namespaces.collect(),
-            was_applied_by_kapp,
-        );
+        let (kinds, namespaces) = (used.as_ref(), namespaces.collect());
+        let added = self.add(baseline, kinds, namespaces, was_applied_by_kapp);
         let members = added.await?;
         baseline.earlier_manifests = members.iter().filter_map(applied::original).collect();
         if deploys && is_news {
@@ -77,17 +65,13 @@ impl Search<'_> {
         if !predecessor.map_or(has_rules(self.documents), |it| it.annotations.is_empty()) {
             return Ok(());
         }
-        baseline
-            .head
-            .state
-            .predecessor
-            .get_or_insert_with(|| own_marks(&self.store.app));
-        self.add(baseline, None, BTreeSet::new(), |live| {
+        let predecessor = &mut baseline.head.state.predecessor;
+        predecessor.get_or_insert_with(|| own_marks(&self.store.app));
+        let added = self.add(baseline, None, BTreeSet::new(), |live| {
             annotations::has(live, "owned-for-deletion")
                 || was_applied_by_kapp(live)
                 || (all && live.owner_uids().next().is_none())
-        })
-        .await
-        .map(drop)
+        });
+        added.await.map(drop)
     }
 }

@@ -4,8 +4,6 @@ mod last_good;
 mod members;
 mod records;
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use belay_cluster::Cluster;
 use belay_cluster::records::{App, Predecessor, RevisionInfo, Store};
@@ -104,13 +102,7 @@ impl Tool for Kapp {
 
 /// The label that a `Config`'s rules put into the templates of an app that kapp never had.
 pub fn own_marks(app: &App) -> Predecessor {
-    Predecessor {
-        label_key: APP_LABEL.into(),
-        label_value: app.label(),
-        record: None,
-        namespace: None,
-        annotations: BTreeMap::new(),
-    }
+    crate::labelled(APP_LABEL, &app.label())
 }
 
 /// What the label on the `objects` of an app that has lost its records says of its predecessor.
@@ -119,8 +111,7 @@ pub fn remembered_by(objects: &[Object], app: &App) -> Option<Predecessor> {
     let value = objects.iter().find_map(|it| it.label(APP_LABEL))?;
     let is_kapps = value.bytes().all(|it| it.is_ascii_digit());
     Some(Predecessor {
-        label_value: value.into(),
         record: is_kapps.then(|| app.name.clone()),
-        ..own_marks(app)
+        ..crate::labelled(APP_LABEL, value)
     })
 }

@@ -57,11 +57,7 @@ impl KappApp {
     ) -> Result<Option<Self>, Error> {
         let (cluster, app, state) = (&store.cluster, &store.app, &baseline.head.state);
         if baseline.has_state() {
-            let open = state
-                .predecessor
-                .as_ref()
-                .filter(|_| !state.has_own_success());
-            return match open {
+            return match baseline.predecessor().filter(|_| !state.has_own_success()) {
                 Some(predecessor) => Self::still_recorded(store, predecessor).await,
                 None => Ok(None),
             };
@@ -82,10 +78,8 @@ impl KappApp {
         let Some(name) = &predecessor.record else {
             return Ok(None);
         };
-        let record = store
-            .cluster
-            .get(&config_maps(&store.app.namespace), name)
-            .await?;
+        let scope = config_maps(&store.app.namespace);
+        let record = store.cluster.get(&scope, name).await?;
         let app = record.filter(is_record).map(Self::of);
         Ok(app.filter(|it| it.spec["labelValue"] == *predecessor.label_value))
     }
@@ -111,13 +105,9 @@ impl KappApp {
 
     /// In `namespace`, or in all if it is empty.
     pub async fn list(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>, Error> {
-        Ok(cluster
-            .list(&config_maps(namespace).labelled(IS_APP.into()))
-            .await?
-            .objects
-            .into_iter()
-            .map(Self::of)
-            .collect())
+        let scope = config_maps(namespace).labelled(IS_APP.into());
+        let records = cluster.list(&scope).await?.objects;
+        Ok(records.into_iter().map(Self::of).collect())
     }
 
     pub fn listed(&self) -> Listed {
@@ -135,62 +125,47 @@ impl KappApp {
 
     /// The user's labels on the record.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        let labels = self
-            .record
-            .strings(&["metadata", "labels"])
-            .into_iter()
-            .filter(|(key, _)| *key != IS_APP);
-        labels
-            .map(|(key, value)| (key.into(), value.into()))
-            .collect()
+        let labels = self.record.strings(&["metadata", "labels"]).into_iter();
+        let own = labels.filter(|(key, _)| *key != IS_APP);
+        own.map(|(key, value)| (key.into(), value.into())).collect()
     }
 
     pub fn predecessor(&self) -> Result<Predecessor, Error> {
-        let is_label_text = |text: &&str| {
-            !text.is_empty()
-                && text
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+        let is_label_text = |text: &&str| !text.is_empty() && text.chars().all(is_plain);
+        let label = |key: &str| self.spec[key].as_str().filter(is_label_text);
+        let name = self.record.name().into();
+        let Some((key, value)) = label("labelKey").zip(label("labelValue")) else {
+            let problem = "`data.spec` does not give the app's label".into();
+            return Err(Error::Record { name, problem });
         };
-        let label = |key: &str| {
-            self.spec[key]
-                .as_str()
-                .filter(is_label_text)
-                .map(String::from)
-        };
-        let (label_key, label_value) =
-            label("labelKey")
-                .zip(label("labelValue"))
-                .ok_or_else(|| Error::Record {
-                    name: self.record.name().into(),
-                    problem: "`data.spec` does not give the app's label".into(),
-                })?;
         Ok(Predecessor {
-            label_key,
-            label_value,
-            record: Some(self.record.name().into()),
-            namespace: None,
-            annotations: BTreeMap::new(),
+            record: Some(name),
+            ..crate::labelled(key, value)
         })
     }
 
     /// kapp's own history of the app, oldest first.
     pub async fn changes(&self, cluster: &Cluster) -> Result<Vec<RevisionInfo>, Error> {
-        let mut changes: Vec<_> = changes(
-            cluster,
-            self.record.namespace(),
-            &self.name,
-            &self.predecessor()?,
-        )
-        .await?
-        .into_iter()
-        .map(Self::of)
-        .collect();
-        changes.sort_by_key(|change| change.spec["startedAt"].as_str().map(String::from));
-        Ok(changes
-            .iter()
-            .filter_map(|it| as_revision(&it.spec))
-            .collect())
+        let records = self.change_records(cluster, &self.predecessor()?).await?;
+        let mut changes = Vec::from_iter(records.into_iter().map(|it| Self::of(it).spec));
+        changes.sort_by_key(|change| change["startedAt"].as_str().map(String::from));
+        Ok(changes.iter().filter_map(as_revision).collect())
+    }
+
+    async fn change_records(
+        &self,
+        cluster: &Cluster,
+        own: &Predecessor,
+    ) -> Result<Vec<Object>, Error> {
+        let scope = config_maps(self.record.namespace());
+        let scope = scope.labelled("kapp.k14s.io/is-app-change".into());
+        let mut all = cluster.list(&scope).await?.objects;
+        all.retain(|it| match it.label("kapp.k14s.io/app-change-app-label") {
+            Some(value) => value == own.label_value,
+            None => it.label("kapp.k14s.io/app-change-app") == Some(&self.name),
+        });
+        Ok(all)
     }
 }
 
@@ -208,53 +183,18 @@ fn as_revision(change: &Value) -> Option<RevisionInfo> {
     })
 }
 
-async fn changes(
-    cluster: &Cluster,
-    namespace: &str,
-    name: &str,
-    predecessor: &Predecessor,
-) -> Result<Vec<Object>, Error> {
-    let mut all = cluster
-        .list(&config_maps(namespace).labelled("kapp.k14s.io/is-app-change".into()))
-        .await?
-        .objects;
-    all.retain(|change| {
-        change
-            .label("kapp.k14s.io/app-change-app-label")
-            .map_or_else(
-                || change.label("kapp.k14s.io/app-change-app") == Some(name),
-                |value| value == predecessor.label_value,
-            )
-    });
-    Ok(all)
-}
-
 /// Deletes kapp's record and history of an app, once the inventory has taken their place.
 pub async fn retire(store: &Store, predecessor: &Predecessor) -> Result<(), Error> {
     let (cluster, scope) = (&store.cluster, config_maps(&store.app.namespace));
     let Some(app) = KappApp::still_recorded(store, predecessor).await? else {
         return Ok(());
     };
-    let any = Preconditions::default();
-    let history = changes(cluster, &store.app.namespace, &app.name, predecessor).await?;
-    let deletes: Vec<_> = history
-        .iter()
-        .map(|change| cluster.delete(&scope, change.name(), &any, Mode::Write))
-        .collect();
-    stream::iter(deletes)
-        .buffer_unordered(CONCURRENCY)
-        .try_collect::<Vec<_>>()
-        .await?;
-    Ok(cluster
-        .delete(
-            &scope,
-            app.record.name(),
-            &Preconditions {
-                uid: Some(app.record.uid().into()),
-                resource_version: None,
-            },
-            Mode::Write,
-        )
-        .await
-        .map(drop)?)
+    let (any, same) = (Preconditions::default(), Preconditions::same(&app.record));
+    let history = app.change_records(cluster, predecessor).await?;
+    let delete = |name, seen| cluster.delete(&scope, name, seen, Mode::Write);
+    let deletes = Vec::from_iter(history.iter().map(|change| delete(change.name(), &any)));
+    let deletes = stream::iter(deletes).buffer_unordered(CONCURRENCY);
+    deletes.try_collect::<Vec<_>>().await?;
+    delete(app.record.name(), &same).await?;
+    Ok(())
 }

@@ -3,7 +3,7 @@
 //! Names and marks are kctrl's, so that either tool removes what the other made.
 
 use anyhow::{Result, ensure};
-use belay_cluster::{Mode, Preconditions, Scope};
+use belay_cluster::{Mode, Scope};
 use belay_manifest::Object;
 use belay_operator::Kind;
 use serde_json::json;
@@ -22,12 +22,8 @@ pub struct Account {
 }
 
 fn scope_of(object: &Object) -> Scope {
-    if object.kind() == ACCOUNT.kind {
-        ACCOUNT
-    } else {
-        BINDING
-    }
-    .scope(object.namespace())
+    let is_account = object.kind() == ACCOUNT.kind;
+    if is_account { ACCOUNT } else { BINDING }.scope(object.namespace())
 }
 
 /// Install `a-b` of namespace `c` and install `a` of `b-c` have the same mark, but not the same subject.
@@ -38,26 +34,18 @@ fn is_same(live: &Object, wanted: &Object) -> bool {
 
 impl Account {
     pub fn of(install: &Resource) -> Self {
-        let (mark, namespace) = (
-            format!("{}-{}", install.name, install.namespace),
-            install.namespace,
-        );
+        let namespace = install.namespace;
+        let mark = format!("{}-{namespace}", install.name);
         let name = format!("{mark}-sa");
-        let account = json!({
-            "apiVersion": "v1",
-            "kind": ACCOUNT.kind,
-            "metadata": {"name": name, "namespace": namespace, "annotations": {MADE_FOR: mark}},
-        });
+        let metadata = json!({"annotations": {MADE_FOR: mark}});
         let binding = json!({
-            "apiVersion": BINDING.resource().api_version(),
-            "kind": BINDING.kind,
-            "metadata": {"name": format!("{mark}-cluster-rolebinding"), "annotations": {MADE_FOR: mark}},
+            "metadata": metadata,
             "roleRef": {"apiGroup": RBAC, "kind": ROLE.kind, "name": "cluster-admin"},
             "subjects": [{"kind": ACCOUNT.kind, "name": name, "namespace": namespace}],
         });
         Self {
-            account: Object(account),
-            binding: Object(binding),
+            account: ACCOUNT.object(namespace, &name, json!({"metadata": metadata})),
+            binding: BINDING.object("", &format!("{mark}-cluster-rolebinding"), binding),
         }
     }
 
@@ -80,34 +68,17 @@ impl Account {
         let cluster = install.cluster;
         for wanted in [&self.binding, &self.account] {
             let scope = scope_of(wanted);
-            let Some(live) = cluster
-                .get(&scope, wanted.name())
-                .await?
-                .filter(|it| is_same(it, wanted))
-            else {
+            let live = cluster.get(&scope, wanted.name()).await?;
+            let Some(live) = live.filter(|it| is_same(it, wanted)) else {
                 continue;
             };
             if let Some(name) = live.0["roleRef"]["name"].as_str()
                 && let Some(role) = cluster.get(&ROLE.scope(""), name).await?
                 && role.annotation(MADE_FOR) == wanted.annotation(MADE_FOR)
             {
-                cluster
-                    .delete(
-                        &ROLE.scope(""),
-                        name,
-                        &Preconditions::unchanged(&role),
-                        Mode::Write,
-                    )
-                    .await?;
+                cluster.delete_unchanged(&ROLE.scope(""), &role).await?;
             }
-            cluster
-                .delete(
-                    &scope,
-                    live.name(),
-                    &Preconditions::unchanged(&live),
-                    Mode::Write,
-                )
-                .await?;
+            cluster.delete_unchanged(&scope, &live).await?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! `belay package available`.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 use belay_manifest::{Object, to_yaml};
 use belay_operator::Kind;
@@ -7,7 +9,7 @@ use belay_operator::packaging::{Available, METADATA, PACKAGE, name_of, version_o
 use belay_report::Table;
 use serde_json::{Value, json};
 
-use super::resource::{details, namespace_of};
+use super::resource::details;
 use crate::args::{AvailablePackages, GlobalPackages};
 use crate::{Session, show};
 
@@ -20,20 +22,12 @@ pub async fn look(
     session: &Session,
 ) -> Result<Vec<Object>> {
     let cluster = session.cluster().await?;
+    let (namespaces, global) = (Kind::NAMESPACE.scope(""), &global.global_namespace);
     let object = match namespace {
         "" => None,
-        name => cluster
-            .get(&Kind::NAMESPACE.scope(""), name)
-            .await
-            .ok()
-            .flatten(),
+        name => cluster.get(&namespaces, name).await.ok().flatten(),
     };
-    let mut available = Available::new(
-        cluster,
-        namespace,
-        object.as_ref(),
-        &global.global_namespace,
-    );
+    let mut available = Available::new(cluster, namespace, object.as_ref(), global);
     match available.list(kind, package).await {
         Err(refusal) if refusal.has_code(403) && available.namespaces.len() > 1 => {
             available.namespaces.truncate(1);
@@ -55,18 +49,13 @@ pub async fn run(command: AvailablePackages, session: &Session) -> Result<()> {
             place,
             global,
         } => {
-            let namespace = namespace_of(&place, session).await?;
+            let namespace = session.namespace_unless(place.all_namespaces).await?;
             let packages = look(PACKAGE, package.as_deref(), namespace, &global, session).await?;
             if package.is_some() || !summary {
-                return show::data(session.json, json!({"packages": packages}), || {
-                    versions(&packages)
-                });
+                return session.show(json!({"packages": packages}), || versions(&packages));
             }
-            summarize(
-                &packages,
-                &look(METADATA, None, namespace, &global, session).await?,
-                session,
-            )
+            let metadata = look(METADATA, None, namespace, &global, session).await?;
+            summarize(&packages, &metadata, session)
         }
         AvailablePackages::Get {
             package,
@@ -74,9 +63,8 @@ pub async fn run(command: AvailablePackages, session: &Session) -> Result<()> {
             default_values_file_output,
             global,
         } => {
-            let (name, version) = package
-                .split_once('/')
-                .map_or((&*package, None), |(name, it)| (name, Some(it)));
+            let (name, version) = package.split_once('/').unzip();
+            let name = name.unwrap_or(&package);
             let namespace = session.namespace().await?;
             let mut packages = look(PACKAGE, Some(name), namespace, &global, session).await?;
             let all = Vec::from_iter(packages.iter().map(version_of)).join(", ");
@@ -103,17 +91,12 @@ pub async fn run(command: AvailablePackages, session: &Session) -> Result<()> {
             if values_schema {
                 let mut table = Table::new(["KEY", "TYPE", "DEFAULT", "DESCRIPTION"]);
                 add_keys(&mut table, "", schema);
-                return show::data(session.json, schema.clone(), || table.text());
+                return session.show(schema.clone(), || table.text());
             }
-            let metadata = look(METADATA, Some(name), namespace, &global, session)
-                .await?
-                .pop();
+            let found = look(METADATA, Some(name), namespace, &global, session);
+            let metadata = found.await?.pop();
             let text = describe(metadata.as_ref().unwrap_or(&Object::default()), chosen, all);
-            show::data(
-                session.json,
-                json!({"metadata": metadata, "packages": packages}),
-                || text,
-            )
+            session.show(json!({"metadata": metadata, "packages": packages}), || text)
         }
     }
 }
@@ -121,40 +104,26 @@ pub async fn run(command: AvailablePackages, session: &Session) -> Result<()> {
 fn versions(packages: &[Object]) -> String {
     let mut table = Table::new(["NAMESPACE", "NAME", "VERSION", "RELEASED"]);
     for it in packages {
-        table.row([
-            it.namespace(),
-            name_of(it),
-            version_of(it),
-            it.text(&["spec", "releasedAt"]),
-        ]);
+        let released = it.text(&["spec", "releasedAt"]);
+        table.row([it.namespace(), name_of(it), version_of(it), released]);
     }
     table.text()
 }
 
 fn summarize(packages: &[Object], metadata: &[Object], session: &Session) -> Result<()> {
-    let metadata: std::collections::HashMap<_, _> =
-        metadata.iter().map(|it| (it.name(), it)).collect();
-    let (mut table, mut summaries) = (
-        Table::new(["NAME", "HIGHEST", "DISPLAY NAME", "DESCRIPTION"]),
-        Vec::new(),
-    );
+    let metadata: HashMap<_, _> = metadata.iter().map(|it| (it.name(), it)).collect();
+    let mut table = Table::new(["NAME", "HIGHEST", "DISPLAY NAME", "DESCRIPTION"]);
+    let mut summaries = Vec::new();
     for versions in packages.chunk_by(|a, b| name_of(a) == name_of(b)) {
-        let (name, highest) = versions
-            .first()
-            .map(|it| (name_of(it), version_of(it)))
-            .unwrap_or_default();
-        let [title, about] = ["displayName", "shortDescription"].map(|field| {
-            metadata
-                .get(name)
-                .map_or("", |it| it.text(&["spec", field]))
-        });
+        let (name, highest) = (name_of(&versions[0]), version_of(&versions[0]));
+        let said = |field| metadata.get(name).map(|it| it.text(&["spec", field]));
+        let [title, about] =
+            ["displayName", "shortDescription"].map(|field| said(field).unwrap_or_default());
         table.row([name, highest, title, about]);
         let versions = Vec::from_iter(versions.iter().map(version_of));
         summaries.push(json!({"name": name, "displayName": title, "shortDescription": about, "versions": versions}));
     }
-    show::data(session.json, json!({"packages": summaries}), || {
-        table.text()
-    })
+    session.show(json!({"packages": summaries}), || table.text())
 }
 
 fn describe(metadata: &Object, package: &Object, versions: String) -> String {
@@ -189,15 +158,8 @@ fn add_keys(table: &mut Table<4>, prefix: &str, schema: &Value) {
         } else {
             let [kind, about] =
                 ["type", "description"].map(|it| property[it].as_str().unwrap_or_default());
-            table.row([
-                &key,
-                kind,
-                &property
-                    .get("default")
-                    .map(Value::to_string)
-                    .unwrap_or_default(),
-                about,
-            ]);
+            let default = property.get("default").map(Value::to_string);
+            table.row([&key, kind, &default.unwrap_or_default(), about]);
         }
     }
 }

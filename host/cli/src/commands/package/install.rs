@@ -5,11 +5,13 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use belay_cluster::{Mode, Preconditions};
+use anyhow::{Context, Error, Result, ensure};
+use belay_cluster::Mode;
 use belay_manifest::{Object, Reader, decode};
 use belay_operator::Kind;
-use belay_operator::packaging::{DOWNGRADABLE, INSTALL, PACKAGE, owner_reference, version_of};
+use belay_operator::packaging::{
+    DOWNGRADABLE, INSTALL, PACKAGE, owner_reference, value_secrets, version_of,
+};
 use belay_pipeline::Decryptor;
 use belay_pipeline::input::Content;
 use belay_spec::Semver;
@@ -17,7 +19,7 @@ use serde_json::{Map, Value, json};
 
 use super::account::Account;
 use super::available::look;
-use super::resource::{Resource, print_manifests};
+use super::resource::Resource;
 use crate::Session;
 use crate::args::PackageInstall;
 
@@ -31,10 +33,8 @@ const MAX_BYTES: u64 = 1 << 20;
 
 pub async fn run(args: PackageInstall, must_exist: bool, session: &Session) -> Result<()> {
     let install = Resource::new(INSTALL, &args.action.install.name, session).await?;
-    let (values, overlays) = (
-        read_values(&args.values_file, &Decryptor::of_user(&session.plugins()?))?,
-        read_overlays(&args.ytt_overlay_file)?,
-    );
+    let values = read_values(&args.values_file, &Decryptor::of_user(&session.plugins()?))?;
+    let overlays = read_overlays(&args.ytt_overlay_file)?;
     let before = install.to_edit(must_exist).await?;
     let mut after = before.clone();
     choose_package(&mut after, &args, &install).await?;
@@ -48,15 +48,8 @@ pub async fn run(args: PackageInstall, must_exist: bool, session: &Session) -> R
     };
     let [for_values, for_overlays] =
         ["values", "overlays"].map(|it| format!("{}-{it}{suffix}", install.name));
-    if let Some(name) = secret_for(
-        &install,
-        for_values,
-        values,
-        earlier.filter(|_| is_real),
-        &mut secrets,
-    )
-    .await?
-    {
+    let earlier = earlier.filter(|_| is_real);
+    if let Some(name) = secret_for(&install, for_values, values, earlier, &mut secrets).await? {
         after.set(&["spec", "values"], json!([{"secretRef": {"name": name}}]));
     } else if !args.values {
         after.remove(&["spec", "values"]);
@@ -67,33 +60,23 @@ pub async fn run(args: PackageInstall, must_exist: bool, session: &Session) -> R
     } else if !args.ytt_overlays {
         after.remove(&["metadata", "annotations", OVERLAYS]);
     }
-    let has_identity = ["serviceAccountName", "cluster"]
-        .iter()
-        .any(|it| !before.0["spec"][it].is_null());
-    let admin =
-        (!has_identity && args.service_account_name.is_none()).then(|| Account::of(&install));
-    if let Some(name) = args
-        .service_account_name
-        .as_deref()
-        .or(admin.as_ref().map(|it| it.account.name()))
-    {
+    let has_identity = ["serviceAccountName", "cluster"].map(|it| !before.0["spec"][it].is_null());
+    let named = args.service_account_name.as_deref();
+    let admin = (!has_identity.contains(&true) && named.is_none()).then(|| Account::of(&install));
+    if let Some(name) = named.or(admin.as_ref().map(|it| it.account.name())) {
         after.set(&["spec", "serviceAccountName"], name);
     }
     if args.dry_run {
         after.remove(&["metadata", "uid"]);
         let access = admin.iter().flat_map(|it| [&it.account, &it.binding]);
-        return print_manifests(
-            &Vec::from_iter(access.chain(&secrets).chain([&after])),
-            session,
-        );
+        return session.show_manifests(access.chain(&secrets).chain([&after]));
     }
+    let (cluster, scope) = (install.cluster, Kind::SECRET.scope(install.namespace));
 
     if before.uid().is_empty() {
         // What the server refuses must not leave an account or a Secret behind.
-        install
-            .cluster
-            .create(&INSTALL.scope(install.namespace), &after, Mode::DryRun)
-            .await?;
+        let installs = INSTALL.scope(install.namespace);
+        cluster.create(&installs, &after, Mode::DryRun).await?;
     }
     if let Some(admin) = admin {
         install.confirm(&format!(
@@ -102,7 +85,6 @@ pub async fn run(args: PackageInstall, must_exist: bool, session: &Session) -> R
         ))?;
         admin.make(&install).await?;
     }
-    let (cluster, scope) = (install.cluster, Kind::SECRET.scope(install.namespace));
     for secret in &secrets {
         cluster.create(&scope, secret, Mode::Write).await?;
     }
@@ -114,12 +96,10 @@ pub async fn run(args: PackageInstall, must_exist: bool, session: &Session) -> R
     let uid = stored.uid().to_owned();
     install.see_through(stored, &args.action.patience).await?;
     // Until a run has succeeded, the App may still read the earlier ones.
-    if args.action.patience.wait && !before.uid().is_empty() {
-        remove_unused(&install, &uid).await.unwrap_or_else(|error| {
-            session
-                .events
-                .warn(format!("earlier values are left behind: {error}"))
-        });
+    let is_replaced = args.action.patience.wait && !before.uid().is_empty();
+    if is_replaced && let Err(error) = remove_unused(&install, &uid).await {
+        let warning = format!("earlier values are left behind: {error}");
+        session.events.warn(warning);
     }
     Ok(())
 }
@@ -129,53 +109,26 @@ async fn choose_package(
     args: &PackageInstall,
     install: &Resource<'_>,
 ) -> Result<()> {
-    let earlier = object
-        .at(&["spec", "packageRef", "refName"])
-        .as_str()
-        .map(String::from);
-    let name = args
-        .package
-        .clone()
-        .or(earlier.clone())
-        .context("name the package with --package")?;
-    let mut constraints = args.version.clone();
-    if let Some(constraints) = constraints.clone() {
-        Semver {
-            constraints,
-            prereleases: None,
-        }
-        .check()
-        .map_err(anyhow::Error::msg)
-        .context("--version")?;
-    } else if earlier.as_ref() != Some(&name) {
-        let packages = look(
-            PACKAGE,
-            Some(&name),
-            install.namespace,
-            &args.global,
-            install.session,
-        )
-        .await?;
+    let earlier = object.at(&["spec", "packageRef", "refName"]).as_str();
+    let name = args.package.as_deref().or(earlier);
+    let name = String::from(name.context("name the package with --package")?);
+    let mut semver = Semver::default();
+    let constraints = ["spec", "packageRef", "versionSelection", "constraints"];
+    if let Some(version) = &args.version {
+        semver.constraints.clone_from(version);
+        semver.check().map_err(Error::msg).context("--version")?;
+        object.set(&constraints, version.as_str());
+    } else if earlier != Some(&name) {
+        let (namespace, session) = (install.namespace, install.session);
+        let packages = look(PACKAGE, Some(&name), namespace, &args.global, session).await?;
         ensure!(
             !packages.is_empty(),
-            "there is no package {name} for namespace {}",
-            install.namespace
+            "there is no package {name} for namespace {namespace}"
         );
         let offered = Vec::from_iter(packages.iter().map(version_of));
-        constraints = Some(
-            Semver::default()
-                .choose(&offered)
-                .map_err(anyhow::Error::msg)?
-                .into(),
-        );
+        object.set(&constraints, semver.choose(&offered).map_err(Error::msg)?);
     }
     object.set(&["spec", "packageRef", "refName"], name);
-    if let Some(constraints) = constraints {
-        object.set(
-            &["spec", "packageRef", "versionSelection", "constraints"],
-            constraints,
-        );
-    }
     match (args.allow_downgrade, object.annotation(DOWNGRADABLE)) {
         (true, None) => object.set(&["metadata", "annotations", DOWNGRADABLE], BY_FLAG),
         (false, Some(BY_FLAG)) => drop(object.remove(&["metadata", "annotations", DOWNGRADABLE])),
@@ -228,10 +181,8 @@ fn read_overlays(paths: &[PathBuf]) -> Result<Map<String, Value>> {
                 it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml")
             });
             if !entry.path().is_dir() && (is_yaml || entry.depth() == 0) {
-                keys.insert(
-                    format!("{:03}-overlay.yaml", keys.len()),
-                    read(entry.path())?.into(),
-                );
+                let key = format!("{:03}-overlay.yaml", keys.len());
+                keys.insert(key, read(entry.path())?.into());
             }
         }
         ensure!(
@@ -254,17 +205,9 @@ async fn secret_for(
     if keys.is_empty() {
         return Ok(None);
     }
-    let secret = Object(json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": name, "namespace": install.namespace},
-        "stringData": keys,
-    }));
+    let secret = Kind::SECRET.object(install.namespace, &name, json!({"stringData": keys}));
     if let Some(earlier) = earlier
-        && let Some(live) = install
-            .cluster
-            .get(&Kind::SECRET.scope(install.namespace), earlier)
-            .await?
+        && let Some(live) = install.secret(earlier).await?
         && Content::of(&live)?.data == Content::of(&secret)?.data
     {
         return Ok(Some(earlier.into()));
@@ -275,26 +218,13 @@ async fn secret_for(
 
 async fn remove_unused(install: &Resource<'_>, uid: &str) -> Result<()> {
     let scope = Kind::SECRET.scope(install.namespace);
-    let made = install
-        .cluster
-        .list_metadata(&scope.labelled(format!("{MADE_FOR}={uid}")))
-        .await?;
+    let labelled = scope.labelled(format!("{MADE_FOR}={uid}"));
+    let made = install.cluster.list_metadata(&labelled).await?;
     let now = install.get().await?;
-    let values = now.items(&["spec", "values"]);
-    let is_used = |name: &str| {
-        now.annotation(OVERLAYS) == Some(name)
-            || values.iter().any(|it| it["secretRef"]["name"] == name)
-    };
-    for secret in made.iter().filter(|it| !is_used(it.name())) {
-        install
-            .cluster
-            .delete(
-                &scope,
-                secret.name(),
-                &Preconditions::unchanged(secret),
-                Mode::Write,
-            )
-            .await?;
+    let mut used = value_secrets(&now);
+    used.extend(now.annotation(OVERLAYS));
+    for secret in made.iter().filter(|it| !used.contains(&it.name())) {
+        install.cluster.delete_unchanged(&scope, secret).await?;
     }
     Ok(())
 }

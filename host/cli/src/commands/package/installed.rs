@@ -6,8 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use belay_manifest::Object;
-use belay_operator::Kind;
-use belay_operator::packaging::INSTALL;
+use belay_operator::packaging::{INSTALL, value_secrets};
 use belay_pipeline::input::Content;
 use belay_report::Table;
 use serde_json::json;
@@ -22,13 +21,11 @@ pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {
     match command {
         InstalledPackages::List(place) => {
             let all = resource::list(INSTALL, &place, session).await?;
-            show::data(session.json, json!({"installs": all}), || {
+            session.show(json!({"installs": all}), || {
                 let mut table = Table::new(["NAMESPACE", "NAME", "PACKAGE", "VERSION", "STATUS"]);
                 for it in &all {
-                    let (package, version) = (
-                        it.text(&["spec", "packageRef", "refName"]),
-                        it.text(&["status", "lastAttemptedVersion"]),
-                    );
+                    let package = it.text(&["spec", "packageRef", "refName"]);
+                    let version = it.text(&["status", "lastAttemptedVersion"]);
                     table.row([it.namespace(), it.name(), package, version, description(it)]);
                 }
                 table.text()
@@ -43,30 +40,26 @@ pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {
             if let Some(path) = values_file_output {
                 write_values(&install, &live, &path).await?;
             }
-            show::data(session.json, live.0.clone(), || describe(&live))
+            session.show(live.0.clone(), || describe(&live))
         }
         InstalledPackages::Status(args) => {
             let install = Resource::new(INSTALL, &args.install.name, session).await?;
             let live = install.get().await?;
             match args.patience.wait {
                 true => install.see_through(live, &args.patience).await,
-                false => show::data(session.json, live.0.clone(), || describe(&live)),
+                false => session.show(live.0.clone(), || describe(&live)),
             }
         }
         InstalledPackages::Create(args) => install::run(args, false, session).await,
         InstalledPackages::Update(args) => install::run(args, true, session).await,
         InstalledPackages::Pause(args) => {
             let install = Resource::new(INSTALL, &args.name, session).await?;
-            install.report(
-                install.patch_spec(json!({"paused": true})).await?.0,
-                "is paused",
-            )
+            let paused = install.patch_spec(json!({"paused": true})).await?;
+            install.report(paused.0, "is paused")
         }
         InstalledPackages::Kick(args) => {
-            Resource::new(INSTALL, &args.install.name, session)
-                .await?
-                .kick(&args.patience)
-                .await
+            let install = Resource::new(INSTALL, &args.install.name, session).await?;
+            install.kick(&args.patience).await
         }
         InstalledPackages::Delete { action, noop } => delete(&action, noop, session).await,
     }
@@ -74,21 +67,15 @@ pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {
 
 fn describe(install: &Object) -> String {
     let (spec, status) = (&install.0["spec"], &install.0["status"]);
-    let secrets = install
-        .items(&["spec", "values"])
-        .iter()
-        .map(|it| it["secretRef"].clone());
+    let package = &spec["packageRef"];
     details(&[
         ("Name", &install.name().into()),
         ("Namespace", &install.namespace().into()),
-        ("Package", &spec["packageRef"]["refName"]),
-        (
-            "Constraints",
-            &spec["packageRef"]["versionSelection"]["constraints"],
-        ),
+        ("Package", &package["refName"]),
+        ("Constraints", &package["versionSelection"]["constraints"]),
         ("Version", &status["lastAttemptedVersion"]),
         ("Account", &spec["serviceAccountName"]),
-        ("Values", &secrets.collect()),
+        ("Values", &value_secrets(install).into()),
         ("Status", &description(install).into()),
         ("Error", &status["usefulErrorMessage"]),
     ])
@@ -96,15 +83,8 @@ fn describe(install: &Object) -> String {
 
 async fn write_values(install: &Resource<'_>, live: &Object, path: &Path) -> Result<()> {
     let mut documents = Vec::new();
-    for name in live
-        .items(&["spec", "values"])
-        .iter()
-        .filter_map(|it| it["secretRef"]["name"].as_str())
-    {
-        let secret = install
-            .cluster
-            .get(&Kind::SECRET.scope(install.namespace), name)
-            .await?;
+    for name in value_secrets(live) {
+        let secret = install.secret(name).await?;
         let secret = secret.with_context(|| format!("Secret `{name}` does not exist"))?;
         documents.extend(Content::of(&secret)?.data.into_values());
     }
@@ -121,26 +101,17 @@ async fn write_values(install: &Resource<'_>, live: &Object, path: &Path) -> Res
 async fn delete(args: &InstallAction, noop: bool, session: &Session) -> Result<()> {
     let install = Resource::new(INSTALL, &args.install.name, session).await?;
     let mut live = install.get().await?;
-    let rest = if noop || live.0["spec"]["noopDelete"] == true {
-        ", and leaves"
-    } else {
-        " and"
-    };
-    install.confirm(&format!(
-        "This deletes the install {}{rest} what it has deployed.",
-        live.name()
-    ))?;
+    let leaves = noop || live.0["spec"]["noopDelete"] == true;
+    let (name, rest) = (install.name, if leaves { ", and leaves" } else { " and" });
+    let what = format!("This deletes the install {name}{rest} what it has deployed.");
+    install.confirm(&what)?;
     if noop {
         live = install.patch_spec(json!({"noopDelete": true})).await?;
     }
-    let (is_gone, admin) = (
-        install.delete(&live, &args.patience).await?,
-        Account::of(&install),
-    );
-    match (
-        live.text(&["spec", "serviceAccountName"]) == admin.account.name(),
-        is_gone,
-    ) {
+    let is_gone = install.delete(&live, &args.patience).await?;
+    let admin = Account::of(&install);
+    let is_admin = live.text(&["spec", "serviceAccountName"]) == admin.account.name();
+    match (is_admin, is_gone) {
         (true, true) => admin.remove(&install).await?,
         (true, false) => session.events.warn(format!(
             "deleting needs {} and {}; remove them afterwards",

@@ -12,6 +12,9 @@ use anyhow::Result;
 use crate::Session;
 use crate::args::Package;
 
+const NOT_SERVED: &str =
+    "the cluster does not serve packages; run `belay operator install --carvel --image IMAGE`";
+
 pub async fn run(command: Package, session: &Session) -> Result<()> {
     let result = match command {
         Package::Available(command) => available::run(command, session).await,
@@ -21,15 +24,10 @@ pub async fn run(command: Package, session: &Session) -> Result<()> {
     };
     // A missing object is named as such, so this is a missing kind.
     result.map_err(|error| {
-        match error
-            .downcast_ref::<belay_cluster::Error>()
-            .and_then(|it| it.refusal())
-        {
-            Some(refusal) if refusal.code == 404 && !refusal.message.contains('"') => error
-                .context(
-                    "the cluster does not serve packages; run `belay operator install --carvel --image IMAGE`",
-                ),
-            _ => error,
+        let refusal = error.downcast_ref().and_then(belay_cluster::Error::refusal);
+        match refusal.is_some_and(|it| it.code == 404 && !it.message.contains('"')) {
+            true => error.context(NOT_SERVED),
+            false => error,
         }
     })
 }

@@ -6,9 +6,9 @@ use belay_manifest::{Object, drop_nulls};
 use belay_operator::Kind;
 use belay_operator::packaging::REPOSITORY;
 use belay_report::Table;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::resource::{self, Resource, description, details, print_manifests};
+use super::resource::{self, Resource, description, details};
 use crate::args::{PackageRepositories, RepositorySource};
 use crate::{Session, show};
 
@@ -16,7 +16,7 @@ pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> 
     match command {
         PackageRepositories::List(place) => {
             let all = resource::list(REPOSITORY, &place, session).await?;
-            show::data(session.json, json!({"repositories": all}), || {
+            session.show(json!({"repositories": all}), || {
                 let mut table = Table::new(["NAMESPACE", "NAME", "SOURCE", "STATUS"]);
                 all.iter().for_each(|it| {
                     table.row([it.namespace(), it.name(), &source(it), description(it)])
@@ -25,31 +25,25 @@ pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> 
             })
         }
         PackageRepositories::Get(args) => {
-            let it = Resource::new(REPOSITORY, &args.name, session)
-                .await?
-                .get()
-                .await?;
+            let repository = Resource::new(REPOSITORY, &args.name, session).await?;
+            let it = repository.get().await?;
+            let status = it.at(&["status"]);
             let text = details(&[
                 ("Name", &it.name().into()),
                 ("Namespace", &it.namespace().into()),
                 ("Source", &source(&it).into()),
-                ("Revision", it.at(&["status", "fetch", "stdout"])),
+                ("Revision", &status["fetch"]["stdout"]),
                 ("Status", &description(&it).into()),
-                ("Error", it.at(&["status", "usefulErrorMessage"])),
-                (
-                    "Last reconciliation",
-                    it.at(&["status", "deploy", "stdout"]),
-                ),
+                ("Error", &status["usefulErrorMessage"]),
+                ("Last reconciliation", &status["deploy"]["stdout"]),
             ]);
-            show::data(session.json, it.0, || text)
+            session.show(it.0, || text)
         }
         PackageRepositories::Add(args) => add(args, false, session).await,
         PackageRepositories::Update(args) => add(args, true, session).await,
         PackageRepositories::Kick(args) => {
-            Resource::new(REPOSITORY, &args.repository.name, session)
-                .await?
-                .kick(&args.patience)
-                .await
+            let repository = Resource::new(REPOSITORY, &args.repository.name, session).await?;
+            repository.kick(&args.patience).await
         }
         PackageRepositories::Delete(args) => {
             let repository = Resource::new(REPOSITORY, &args.repository.name, session).await?;
@@ -64,27 +58,18 @@ pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> 
 }
 
 fn source(repository: &Object) -> String {
-    let mut sources = repository.0["spec"]["fetch"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let shown = |(kind, it): (&String, &Value)| {
-        let address = it["url"]
-            .as_str()
-            .or(it["image"].as_str())
-            .unwrap_or_default();
-        format!("({kind}) {}", belay_fetch::shown_url(address))
+    let fetch = repository.at(&["spec", "fetch"]).as_object();
+    let Some((kind, it)) = fetch.into_iter().flatten().next() else {
+        return String::new();
     };
-    sources.next().map(shown).unwrap_or_default()
+    let address = it["url"].as_str().or(it["image"].as_str());
+    format!("({kind}) {}", belay_fetch::shown_url(address.unwrap_or("")))
 }
 
 async fn add(args: RepositorySource, must_exist: bool, session: &Session) -> Result<()> {
     let repository = Resource::new(REPOSITORY, &args.action.repository.name, session).await?;
-    let is_fixed = args
-        .url
-        .rsplit('/')
-        .next()
-        .is_some_and(|last| last.contains([':', '@']));
+    let last_part = args.url.rsplit('/').next().unwrap_or_default();
+    let is_fixed = last_part.contains([':', '@']);
     ensure!(
         !is_fixed || args.semver_tag_constraints.is_none(),
         "--url has a tag or digest, so --semver-tag-constraints has nothing to choose"
@@ -103,24 +88,14 @@ async fn add(args: RepositorySource, must_exist: bool, session: &Session) -> Res
     after.set(&["spec", "fetch"], fetch);
     if args.dry_run {
         after.remove(&["metadata", "uid"]);
-        return print_manifests(&[&after], session);
+        return session.show_manifests([&after]);
     }
     let (cluster, namespaces) = (repository.cluster, Kind::NAMESPACE.scope(""));
-    if args.create_namespace
-        && cluster
-            .get(&namespaces, repository.namespace)
-            .await?
-            .is_none()
-    {
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": repository.namespace}});
-        cluster
-            .create(&namespaces, &Object(namespace), Mode::Write)
-            .await?;
+    let name = repository.namespace;
+    if args.create_namespace && cluster.get(&namespaces, name).await?.is_none() {
+        let namespace = Kind::NAMESPACE.object("", name, json!({}));
+        cluster.create(&namespaces, &namespace, Mode::Write).await?;
     }
-    repository
-        .see_through(
-            repository.store(&before, &after).await?,
-            &args.action.patience,
-        )
-        .await
+    let stored = repository.store(&before, &after).await?;
+    repository.see_through(stored, &args.action.patience).await
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use belay_cluster::{Cluster, Mode, Preconditions, Scope};
-use belay_manifest::{Object, items, printable, to_yaml};
+use belay_manifest::{Object, printable};
 use belay_operator::Kind;
 use belay_operator::packaging::{ask_for_run, await_outcome};
 use belay_report::Table;
@@ -20,16 +20,8 @@ pub struct Resource<'a> {
     kind: Kind,
 }
 
-pub async fn namespace_of<'a>(place: &Everywhere, session: &'a Session) -> Result<&'a str> {
-    if place.all_namespaces {
-        Ok("")
-    } else {
-        session.namespace().await
-    }
-}
-
 pub async fn list(kind: Kind, place: &Everywhere, session: &Session) -> Result<Vec<Object>> {
-    let scope = kind.scope(namespace_of(place, session).await?);
+    let scope = kind.scope(session.namespace_unless(place.all_namespaces).await?);
     Ok(session.cluster().await?.list(&scope).await?.objects)
 }
 
@@ -44,31 +36,14 @@ pub fn description(object: &Object) -> &str {
 pub fn details(rows: &[(&str, &Value)]) -> String {
     let mut table = Table::without_header();
     for (label, value) in rows {
-        let parts = if value.is_array() {
-            items(value)
-        } else {
-            std::slice::from_ref(*value)
-        };
-        let texts = parts
-            .iter()
-            .filter_map(|it| it.as_str().or(it["name"].as_str()));
-        let text = Vec::from_iter(texts).join(", ");
-        let labels = [format!("{label}:")]
-            .into_iter()
-            .chain(std::iter::repeat(String::new()));
-        labels
-            .zip(text.lines())
-            .for_each(|(label, line)| table.row([&label, line]));
+        let parts = (value.as_array()).map_or(std::slice::from_ref(*value), Vec::as_slice);
+        let texts = (parts.iter()).filter_map(|it| it.as_str().or(it["name"].as_str()));
+        let mut label = format!("{label}:");
+        for line in Vec::from_iter(texts).join(", ").lines() {
+            table.row([&std::mem::take(&mut label), line]);
+        }
     }
     table.text()
-}
-
-pub fn print_manifests(objects: &[&Object], session: &Session) -> Result<()> {
-    objects.iter().try_for_each(|it| {
-        show::data(session.json, it.0.clone(), || {
-            format!("---\n{}", to_yaml(&it.0))
-        })
-    })
 }
 
 impl<'a> Resource<'a> {
@@ -94,13 +69,14 @@ impl<'a> Resource<'a> {
 
     pub async fn get(&self) -> Result<Object> {
         let found = self.cluster.get(&self.scope(), self.name).await?;
-        found.with_context(|| {
-            format!(
-                "there is no {} in namespace {}",
-                self.title(),
-                self.namespace
-            )
-        })
+        let (title, namespace) = (self.title(), self.namespace);
+        found.with_context(|| format!("there is no {title} in namespace {namespace}"))
+    }
+
+    /// One of the same namespace.
+    pub async fn secret(&self, name: &str) -> Result<Option<Object>> {
+        let scope = Kind::SECRET.scope(self.namespace);
+        Ok(self.cluster.get(&scope, name).await?)
     }
 
     /// The resource as it is, or a blank one.
@@ -109,22 +85,15 @@ impl<'a> Resource<'a> {
             true => Some(self.get().await?),
             false => self.cluster.get(&self.scope(), self.name).await?,
         };
-        let mut object = Object(json!({
-            "apiVersion": self.kind.resource().api_version(),
-            "kind": self.kind.kind,
-            "metadata": {"name": self.name, "namespace": self.namespace},
-        }));
+        let mut object = self.kind.object(self.namespace, self.name, json!({}));
         if let Some(mut live) = live {
-            anyhow::ensure!(
-                !live.is_being_deleted(),
-                "{} is being deleted",
-                self.title()
-            );
+            let title = self.title();
+            anyhow::ensure!(!live.is_being_deleted(), "{title} is being deleted");
             object.0["spec"] = live.0["spec"].take();
             for field in ["uid", "annotations"] {
-                live.remove(&["metadata", field])
-                    .into_iter()
-                    .for_each(|it| object.set(&["metadata", field], it));
+                if let Some(value) = live.remove(&["metadata", field]) {
+                    object.set(&["metadata", field], value);
+                }
             }
         }
         Ok(object)
@@ -133,25 +102,22 @@ impl<'a> Resource<'a> {
     /// Stores what has been made of [`Self::to_edit`]'s answer, which was `before`.
     pub async fn store(&self, before: &Object, after: &Object) -> Result<Object> {
         if before.uid().is_empty() {
-            return Ok(self
-                .cluster
-                .create(&self.scope(), after, Mode::Write)
-                .await?);
+            let scope = self.scope();
+            return Ok(self.cluster.create(&scope, after, Mode::Write).await?);
         }
         let mut patch = Object(difference(&before.0, &after.0));
         ask_for_run(&mut patch);
-        Ok(self
-            .cluster
-            .merge_patch(&self.scope(), self.name, &patch.0)
-            .await?)
+        self.patch(patch.0).await
+    }
+
+    async fn patch(&self, patch: Value) -> Result<Object> {
+        let scope = self.scope();
+        Ok(self.cluster.merge_patch(&scope, self.name, &patch).await?)
     }
 
     pub async fn patch_spec(&self, spec: Value) -> Result<Object> {
         self.get().await?;
-        Ok(self
-            .cluster
-            .merge_patch(&self.scope(), self.name, &json!({"spec": spec}))
-            .await?)
+        self.patch(json!({"spec": spec})).await
     }
 
     pub async fn kick(&self, patience: &Patience) -> Result<()> {
@@ -178,14 +144,9 @@ impl<'a> Resource<'a> {
 
     /// Returns whether it has gone.
     pub async fn delete(&self, live: &Object, patience: &Patience) -> Result<bool> {
-        let same = Preconditions {
-            uid: Some(live.uid().into()),
-            resource_version: None,
-        };
-        let mut left = self
-            .cluster
-            .delete(&self.scope(), self.name, &same, Mode::Write)
-            .await?;
+        let (scope, same) = (self.scope(), Preconditions::same(live));
+        let delete = self.cluster.delete(&scope, self.name, &same, Mode::Write);
+        let mut left = delete.await?;
         if let Some(held) = left.take_if(|_| patience.wait) {
             left = self.wait(held, patience).await?;
         }
@@ -193,14 +154,11 @@ impl<'a> Resource<'a> {
     }
 
     pub fn report_deleted(&self, is_gone: bool) -> Result<()> {
-        self.report(
-            json!({"name": self.name, "namespace": self.namespace, "gone": is_gone}),
-            if is_gone {
-                "is deleted"
-            } else {
-                "is being deleted"
-            },
-        )
+        let value = json!({"name": self.name, "namespace": self.namespace, "gone": is_gone});
+        match is_gone {
+            true => self.report(value, "is deleted"),
+            false => self.report(value, "is being deleted"),
+        }
     }
 
     async fn wait(&self, object: Object, patience: &Patience) -> Result<Option<Object>> {
@@ -208,13 +166,10 @@ impl<'a> Resource<'a> {
         let outcome = await_outcome(self.cluster, self.kind, object, &self.session.events);
         let outcome = tokio::time::timeout(patience.wait_timeout, outcome).await;
         self.session.progress.clear();
-        let outcome = outcome.ok().with_context(|| {
-            format!(
-                "{} is not done in time (--wait-timeout); the operator goes on",
-                self.title()
-            )
-        })?;
-        outcome.with_context(|| format!("{} has failed", self.title()))
+        let title = self.title();
+        let late = || format!("{title} is not done in time (--wait-timeout); the operator goes on");
+        let outcome = outcome.ok().with_context(late)?;
+        outcome.with_context(|| format!("{title} has failed"))
     }
 
     /// Waits, if that is wanted, and says how it has ended.
@@ -225,9 +180,7 @@ impl<'a> Resource<'a> {
         let Some(object) = self.wait(object, patience).await? else {
             return self.report_deleted(true);
         };
-        let is_paused = ["paused", "canceled"]
-            .iter()
-            .any(|it| object.0["spec"][it] == true);
+        let is_paused = object.0["spec"]["paused"] == true || object.0["spec"]["canceled"] == true;
         let words = match object.text(&["status", "version"]) {
             _ if is_paused => "is paused".into(),
             "" => "is ready".into(),
@@ -237,9 +190,8 @@ impl<'a> Resource<'a> {
     }
 
     pub fn report(&self, value: Value, words: &str) -> Result<()> {
-        show::data(self.session.json, value, || {
-            format!("{}\n", printable(&format!("{} {words}.", self.title())))
-        })
+        let line = format!("{} {words}.", self.title());
+        self.session.show_line(value, &line)
     }
 }
 
@@ -248,10 +200,7 @@ fn difference(before: &Value, after: &Value) -> Value {
     let (Value::Object(old), Value::Object(new)) = (before, after) else {
         return after.clone();
     };
-    let keys = old
-        .keys()
-        .chain(new.keys())
-        .filter(|key| old.get(*key) != new.get(*key));
-    keys.map(|key| (key.clone(), difference(&before[key], &after[key])))
-        .collect()
+    let keys = old.keys().chain(new.keys());
+    let changed = keys.filter(|key| old.get(*key) != new.get(*key));
+    Value::from_iter(changed.map(|key| (key.clone(), difference(&before[key], &after[key]))))
 }

@@ -26,7 +26,7 @@ pub fn new(
         PluginLanguage::Python => Language::Python,
     };
     let files = belay_author::scaffold(name, kind, language)?;
-    show::data(session.json, json!({"name": name, "files": files}), || {
+    session.show(json!({"name": name, "files": files}), || {
         let lines = files.iter().map(|file| format!("{}\n", file.display()));
         lines.collect()
     })?;
@@ -38,7 +38,7 @@ pub fn build(out: &Path, session: &Session) -> Result<()> {
     let Built { name, path, digest } = belay_author::build(out, session.json)?;
     let path = path.to_string_lossy();
     let result = json!({"name": name, "path": path, "digest": digest});
-    show::data(session.json, result, || format!("{}\n", printable(&path)))
+    session.show(result, || format!("{}\n", printable(&path)))
 }
 
 pub async fn test(session: &Session) -> Result<()> {
@@ -48,7 +48,7 @@ pub async fn test(session: &Session) -> Result<()> {
     let passed = outcomes.len() - failed;
     let cases: Vec<_> = outcomes.iter().map(as_json).collect();
     let result = json!({"name": built.name, "passed": passed, "failed": failed, "cases": cases});
-    show::data(session.json, result, || {
+    session.show(result, || {
         let cases: String = outcomes.iter().map(as_text).collect();
         format!("{cases}{passed} passed, {failed} failed\n")
     })?;

@@ -11,20 +11,16 @@ use crate::show;
 /// A broken plugin does not hide the others, but fails the command.
 pub fn list(session: &Session) -> Result<()> {
     let plugins = session.plugins()?;
-    let (mut table, mut listed, mut broken) = (
-        Table::new(["NAME", "KIND", "VERSION", "DIGEST", "SOURCE"]),
-        Vec::new(),
-        Vec::new(),
-    );
+    let mut table = Table::new(["NAME", "KIND", "VERSION", "DIGEST", "SOURCE"]);
+    let (mut listed, mut broken) = (Vec::new(), Vec::new());
     for (entry, description) in plugins.all() {
         match description.and_then(|description| Ok((description, entry.receipt()?))) {
             Ok((description, receipt)) => {
                 let source = (receipt.as_ref())
                     .map_or_else(|| entry.origin().to_string(), |it| it.reference.clone());
-                let missing = if description.digest.is_none() {
-                    " (missing from this build)"
-                } else {
-                    ""
+                let missing = match description.digest {
+                    Some(_) => "",
+                    None => " (missing from this build)",
                 };
                 table.row([
                     entry.name(),
@@ -38,7 +34,7 @@ pub fn list(session: &Session) -> Result<()> {
             Err(error) => broken.push(error),
         }
     }
-    show::data(session.json, json!({"plugins": listed}), || table.text())?;
+    session.show(json!({"plugins": listed}), || table.text())?;
     let last = broken.pop();
     broken
         .iter()
@@ -58,57 +54,36 @@ pub fn inspect(name: &str, session: &Session) -> Result<()> {
     table.row(["kind:", &kinds(&description).join(", ")]);
     table.row(["version:", description.version()]);
     table.row(["source:", &entry.origin().to_string()]);
-    table.row([
-        "digest:",
-        description
-            .digest
-            .as_deref()
-            .unwrap_or("none: it is missing from this build"),
-    ]);
+    let digest = description.digest.as_deref();
+    let none = "none: it is missing from this build";
+    table.row(["digest:", digest.unwrap_or(none)]);
     if let Some(Receipt { reference, key, .. }) = &receipt {
         table.row(["reference:", reference]);
-        table.row([
-            "key:",
-            key.as_deref().unwrap_or("none: no signature was checked"),
-        ]);
+        let key = key.as_deref().unwrap_or("none: no signature was checked");
+        table.row(["key:", key]);
     }
-    for (label, items) in [
-        ("judges:", judged(&description)),
-        ("markers:", markers(&description)),
-    ] {
-        items
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| table.row([if index == 0 { label } else { "" }, item]));
+    let (judged, markers) = (judged(&description), markers(&description));
+    for (mut label, items) in [("judges:", judged), ("markers:", markers)] {
+        for item in items {
+            table.row([std::mem::take(&mut label), &item]);
+        }
     }
     show::print(&table.text())
 }
 
 fn kinds(description: &Description) -> Vec<&'static str> {
-    [
-        description.rule.as_ref().map(|_| "wait-rule"),
-        description.templater.as_ref().map(|_| "templater"),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let rule = description.rule.iter().map(|_| "wait-rule");
+    Vec::from_iter(rule.chain(description.templater.iter().map(|_| "templater")))
 }
 
 fn judged(description: &Description) -> Vec<String> {
-    description
-        .rule
-        .iter()
-        .flat_map(|rule| &rule.kinds)
-        .map(ToString::to_string)
-        .collect()
+    let kinds = description.rule.iter().flat_map(|rule| &rule.kinds);
+    kinds.map(ToString::to_string).collect()
 }
 
 fn markers(description: &Description) -> Vec<String> {
-    description
-        .templater
-        .iter()
-        .flat_map(|templater| templater.markers.clone())
-        .collect()
+    let templater = description.templater.as_ref();
+    templater.map(|it| it.markers.clone()).unwrap_or_default()
 }
 
 fn as_json(entry: &Entry, description: &Description, receipt: Option<&Receipt>) -> Value {

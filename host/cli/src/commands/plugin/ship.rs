@@ -22,7 +22,7 @@ pub async fn push(args: PluginPush, session: &Session) -> Result<()> {
     };
     let (pushed, digest) = belay_author::push(&client, &file, &reference).await?;
     let result = json!({"reference": pushed.to_string(), "digest": digest});
-    show::data(session.json, result, || format!("{pushed}\n"))
+    session.show(result, || format!("{pushed}\n"))
 }
 
 pub async fn install(args: PluginInstall, session: &Session) -> Result<()> {
@@ -50,7 +50,7 @@ pub async fn install(args: PluginInstall, session: &Session) -> Result<()> {
         "reference": receipt.as_ref().map(|receipt| &receipt.reference),
         "key": receipt.as_ref().and_then(|receipt| receipt.key.as_ref()),
     });
-    show::data(session.json, result, || {
+    session.show(result, || {
         let from = receipt.as_ref().map_or(String::new(), |receipt| {
             let signature = receipt.key.as_ref().map_or("not checked", |_| "verified");
             format!("from {} (signature {signature})\n", receipt.reference)
@@ -79,7 +79,7 @@ async fn candidate(args: &PluginInstall) -> Result<Candidate> {
 pub fn remove(name: &str, session: &Session) -> Result<()> {
     let path = Store::at(session.given_plugin_dir())?.remove(name)?;
     let path = path.to_string_lossy();
-    show::data(session.json, json!({"name": name, "path": path}), || {
+    session.show(json!({"name": name, "path": path}), || {
         format!("removed {}\n", printable(&path))
     })
 }

@@ -21,14 +21,11 @@ pub fn built_in_config() -> Value {
     let label_rule = |kinds: &str, at: &str, switches: &[&str]| json!({"path": path(at), "resourceMatchers": unless(kinds_of(kinds), switches)});
     let owned = |kinds: &str, at| label_rule(kinds, at, &["disable-default-ownership-label-rules"]);
     let scoped = |kinds: &str, at| {
-        let mut rule = label_rule(
-            kinds,
-            at,
-            &[
-                "disable-default-label-scoping-rules",
-                "disable-label-scoping",
-            ],
-        );
+        let switches = [
+            "disable-default-label-scoping-rules",
+            "disable-label-scoping",
+        ];
+        let mut rule = label_rule(kinds, at, &switches);
         rule["isDefault"] = true.into();
         rule
     };
@@ -58,24 +55,20 @@ pub fn built_in_config() -> Value {
 fn template_rule(kind: &str, word: &str) -> Value {
     let is_secret = kind == "Secret";
     let mut places: Vec<(String, String, &str)> = Vec::new();
+    let workloads = format!("{WORKLOADS} batch/Job");
     for (kinds, pod) in [
-        (format!("{WORKLOADS} batch/Job"), "spec.template.spec"),
-        (
-            "batch/CronJob".into(),
-            "spec.jobTemplate.spec.template.spec",
-        ),
-        ("Pod".into(), "spec"),
+        (&*workloads, "spec.template.spec"),
+        ("batch/CronJob", "spec.jobTemplate.spec.template.spec"),
+        ("Pod", "spec"),
     ] {
-        let mut add = |at: String, key| places.push((kinds.clone(), format!("{pod}.{at}"), key));
+        let mut add = |at: String, key| places.push((kinds.into(), format!("{pod}.{at}"), key));
         for list in ["containers", "initContainers"] {
             add(format!("{list}.*.env.*.valueFrom.{word}KeyRef"), "name");
             add(format!("{list}.*.envFrom.*.{word}Ref"), "name");
         }
         add(format!("volumes.*.projected.sources.*.{word}"), "name");
-        add(
-            format!("volumes.*.{word}"),
-            if is_secret { "secretName" } else { "name" },
-        );
+        let key = if is_secret { "secretName" } else { "name" };
+        add(format!("volumes.*.{word}"), key);
         if is_secret {
             add("imagePullSecrets.*".into(), "name");
         }
@@ -95,17 +88,14 @@ fn template_rule(kind: &str, word: &str) -> Value {
         add(APP, format!("spec.{at}.*.{word}Ref"));
     }
     if is_secret {
-        ["imagePullSecrets.*", "secrets.*"]
-            .into_iter()
-            .for_each(|at| add("ServiceAccount", at.into()));
-        ["imgpkgBundle", "http", "git", "helmChart.repository"]
-            .into_iter()
-            .for_each(|source| add(APP, format!("spec.fetch.*.{source}.secretRef")));
+        add("ServiceAccount", "imagePullSecrets.*".into());
+        add("ServiceAccount", "secrets.*".into());
+        for source in ["imgpkgBundle", "http", "git", "helmChart.repository"] {
+            add(APP, format!("spec.fetch.*.{source}.secretRef"));
+        }
         add(APP, "spec.template.*.sops.pgp.privateKeySecretRef".into());
-        add(
-            &format!("{APP} {INSTALL}"),
-            "spec.cluster.kubeconfigSecretRef".into(),
-        );
+        let both = format!("{APP} {INSTALL}");
+        add(&both, "spec.cluster.kubeconfigSecretRef".into());
         add(INSTALL, "spec.values.*.secretRef".into());
     }
     let references: Vec<_> = places.iter().map(|(kinds, at, key)| json!({"path": path(at), "nameKey": key, "resourceMatchers": kinds_of(kinds)})).collect();
@@ -153,14 +143,8 @@ fn unless(matchers: Value, switches: &[&str]) -> Value {
 }
 
 fn path(dotted: &str) -> Value {
-    dotted
-        .split('.')
-        .map(|key| {
-            if key == "*" {
-                json!({"allIndexes": true})
-            } else {
-                key.into()
-            }
-        })
-        .collect()
+    Value::from_iter(dotted.split('.').map(|key| match key {
+        "*" => json!({"allIndexes": true}),
+        key => key.into(),
+    }))
 }

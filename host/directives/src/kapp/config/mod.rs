@@ -24,13 +24,9 @@ pub fn is_config(object: &Object) -> bool {
 }
 
 pub fn holds_config(object: &Object) -> bool {
-    object.group_kind() == ("", "ConfigMap")
-        && PREFIXES.iter().any(|prefix| {
-            object
-                .at(&["metadata", "labels"])
-                .get(format!("{prefix}config"))
-                .is_some()
-        })
+    let labels = object.at(&["metadata", "labels"]);
+    let has_label = |prefix: &&str| labels.get(format!("{prefix}config")).is_some();
+    object.group_kind() == ("", "ConfigMap") && PREFIXES.iter().any(has_label)
 }
 
 /// The built-in `Config` followed by the input's, and a digest of the latter.
@@ -85,14 +81,14 @@ fn parse(value: &Value, origin: &Origin) -> Result<Config, InputError> {
         field: format!("{section}[{index}].ytt"),
     };
     for (index, rule) in config.rebase_rules.iter_mut().enumerate() {
-        rule.ytt
-            .iter_mut()
-            .for_each(|ytt| ytt.place = place("rebaseRules", index));
+        if let Some(ytt) = &mut rule.ytt {
+            ytt.place = place("rebaseRules", index);
+        }
     }
     for (index, rule) in config.wait_rules.iter_mut().enumerate() {
-        rule.ytt
-            .iter_mut()
-            .for_each(|ytt| ytt.place = place("waitRules", index));
+        if let Some(ytt) = &mut rule.ytt {
+            ytt.place = place("waitRules", index);
+        }
     }
     Ok(config)
 }
@@ -105,18 +101,10 @@ impl Config {
                 self.api_version
             ));
         }
-        if let Some(text) = self
-            .minimum_required_version
-            .as_deref()
-            .filter(|text| !text.is_empty())
-        {
-            let numbers = text
-                .split(['-', '+'])
-                .next()
-                .unwrap_or_default()
-                .split('.')
-                .map(str::parse)
-                .collect::<Result<Vec<u64>, _>>();
+        let minimum = self.minimum_required_version.as_deref();
+        if let Some(text) = minimum.filter(|text| !text.is_empty()) {
+            let release = text.split(['-', '+']).next().unwrap_or_default();
+            let numbers: Result<Vec<u64>, _> = release.split('.').map(str::parse).collect();
             let numbers = numbers.map_err(|_| format!("`minimumRequiredVersion`: `{text}` is not a version such as 0.40.0, without a `v`"))?;
             if numbers.as_slice() > KAPP_VERSION.as_slice() {
                 let [major, minor, patch] = KAPP_VERSION;
@@ -126,12 +114,9 @@ impl Config {
             }
         }
         for (index, rule) in self.rebase_rules.iter().enumerate() {
+            let is_bare = rule.path.is_none() && rule.paths.is_empty() && rule.sources.is_empty();
             let problem = match (&rule.ytt, rule.r#type) {
-                (Some(_), None)
-                    if rule.path.is_none() && rule.paths.is_empty() && rule.sources.is_empty() =>
-                {
-                    continue;
-                }
+                (Some(_), None) if is_bare => continue,
                 (Some(_), _) => "with `ytt` it takes no `type`, `path`, `paths` or `sources`",
                 (None, None) => "`type` is missing",
                 _ if rule.path.is_some() != rule.paths.is_empty() => {
@@ -149,34 +134,30 @@ impl Config {
                 })?;
             }
         }
-        self.preflight_rules
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, rule)| {
-                rule.check()
-                    .map_err(|problem| format!("`preflightRules[{index}].config`: {problem}"))
-            })
+        for (index, rule) in self.preflight_rules.iter().enumerate() {
+            rule.check()
+                .map_err(|problem| format!("`preflightRules[{index}].config`: {problem}"))?;
+        }
+        Ok(())
     }
 
-    fn append(&mut self, mut other: Self) {
-        self.rebase_rules.append(&mut other.rebase_rules);
-        self.wait_rules.append(&mut other.wait_rules);
+    fn append(&mut self, other: Self) {
+        self.rebase_rules.extend(other.rebase_rules);
+        self.wait_rules.extend(other.wait_rules);
         self.ownership_label_rules
-            .append(&mut other.ownership_label_rules);
-        self.label_scoping_rules
-            .append(&mut other.label_scoping_rules);
-        self.template_rules.append(&mut other.template_rules);
-        self.diff_mask_rules.append(&mut other.diff_mask_rules);
+            .extend(other.ownership_label_rules);
+        self.label_scoping_rules.extend(other.label_scoping_rules);
+        self.template_rules.extend(other.template_rules);
+        self.diff_mask_rules.extend(other.diff_mask_rules);
         self.diff_against_last_applied_field_exclusion_rules
-            .append(&mut other.diff_against_last_applied_field_exclusion_rules);
+            .extend(other.diff_against_last_applied_field_exclusion_rules);
         self.diff_against_existing_field_exclusion_rules
-            .append(&mut other.diff_against_existing_field_exclusion_rules);
+            .extend(other.diff_against_existing_field_exclusion_rules);
         self.change_group_bindings
-            .append(&mut other.change_group_bindings);
-        self.change_rule_bindings
-            .append(&mut other.change_rule_bindings);
-        self.preflight_rules.append(&mut other.preflight_rules);
-        self.additional_labels.append(&mut other.additional_labels);
+            .extend(other.change_group_bindings);
+        self.change_rule_bindings.extend(other.change_rule_bindings);
+        self.preflight_rules.extend(other.preflight_rules);
+        self.additional_labels.extend(other.additional_labels);
     }
 }
 

@@ -25,19 +25,14 @@ impl TryFrom<Vec<Value>> for Path {
         if parts.is_empty() {
             return Err("a path may not be empty".into());
         }
-        parts
-            .iter()
-            .map(segment)
-            .collect::<Result<_, _>>()
-            .map(|segments| Self(FieldPath(segments)))
+        let segments: Result<_, _> = parts.iter().map(segment).collect();
+        Ok(Self(FieldPath(segments?)))
     }
 }
 
 fn segment(part: &Value) -> Result<Segment, String> {
-    let only_entry = part
-        .as_object()
-        .filter(|map| map.len() == 1)
-        .and_then(|map| map.iter().next());
+    let only_entry = part.as_object().filter(|map| map.len() == 1);
+    let only_entry = only_entry.and_then(|map| map.iter().next());
     match (part, only_entry.map(|(key, value)| (key.as_str(), value))) {
         (Value::String(key), _) => Ok(Segment::Key(key.clone())),
         (_, Some(("index", index))) => usize::deserialize(index)

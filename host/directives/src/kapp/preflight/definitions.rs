@@ -8,32 +8,20 @@ const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxPropert
 
 pub fn unsafe_changes(live: &Object, wanted: &Object) -> Vec<String> {
     let mut found = Vec::new();
-    let (old_scope, new_scope) = (
-        live.text(&["spec", "scope"]),
-        wanted.text(&["spec", "scope"]),
-    );
+    let [old_scope, new_scope] = [live, wanted].map(|it| it.text(&["spec", "scope"]));
     if old_scope != new_scope {
         found.push(format!("its scope changes from {old_scope} to {new_scope}"));
     }
-    let version = |name: &Value| {
-        wanted
-            .items(&["spec", "versions"])
-            .iter()
-            .find(|version| version["name"] == *name)
-    };
-    let dropped = live
-        .items(&["status", "storedVersions"])
-        .iter()
-        .filter(|name| version(name).is_none());
+    let versions = wanted.items(&["spec", "versions"]);
+    let version = |name: &Value| versions.iter().find(|version| version["name"] == *name);
+    let stored = live.items(&["status", "storedVersions"]).iter();
+    let dropped = stored.filter(|name| version(name).is_none());
     found.extend(dropped.map(|name| format!("the stored version {name} is removed")));
     for old in live.items(&["spec", "versions"]) {
         if let Some(new) = version(&old["name"]) {
-            compare(
-                &old["schema"]["openAPIV3Schema"],
-                &new["schema"]["openAPIV3Schema"],
-                old["name"].as_str().unwrap_or_default(),
-                &mut found,
-            );
+            let name = old["name"].as_str().unwrap_or_default();
+            let [old, new] = [old, new].map(|it| &it["schema"]["openAPIV3Schema"]);
+            compare(old, new, name, &mut found);
         }
     }
     found
@@ -47,14 +35,11 @@ fn compare(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
         return found.push(format!("the field {path} is removed"));
     }
     let mut report = |change: String| found.push(format!("the field {path} {change}"));
-    for key in ["type", "default"]
-        .into_iter()
-        .filter(|key| old[key] != new[key])
-    {
-        report(format!(
-            "changes its {key} from {} to {}",
-            old[key], new[key]
-        ));
+    for key in ["type", "default"] {
+        let (old, new) = (&old[key], &new[key]);
+        if old != new {
+            report(format!("changes its {key} from {old} to {new}"));
+        }
     }
     match (old["enum"].as_array(), new["enum"].as_array()) {
         (None, Some(_)) => report("is limited to an enum".into()),
@@ -69,32 +54,21 @@ fn compare(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
         .filter(|name| !items(&old["required"]).contains(name))
         .for_each(|name| report(format!("makes {name} required")));
     for (keys, direction) in [(LOWER_BOUNDS, 1.0), (UPPER_BOUNDS, -1.0)] {
-        let tightens = |key: &&str| {
-            new[key].as_f64().is_some_and(|bound| {
-                old[key]
-                    .as_f64()
-                    .is_none_or(|was| (bound - was) * direction > 0.0)
-            })
-        };
-        keys.into_iter()
-            .filter(tightens)
-            .for_each(|key| report(format!("gets a stricter {key}, {}", new[key])));
+        for key in keys {
+            let was = old[key].as_f64();
+            let tightens = |bound: f64| was.is_none_or(|was| (bound - was) * direction > 0.0);
+            if new[key].as_f64().is_some_and(tightens) {
+                report(format!("gets a stricter {key}, {}", new[key]));
+            }
+        }
     }
     for (name, schema) in old["properties"].as_object().into_iter().flatten() {
-        compare(
-            schema,
-            &new["properties"][name],
-            &format!("{path}.{name}"),
-            found,
-        );
+        let path = format!("{path}.{name}");
+        compare(schema, &new["properties"][name], &path, found);
     }
-    compare(&old["items"], &new["items"], &format!("{path}[*]"), found);
-    compare(
-        &old["additionalProperties"],
-        &new["additionalProperties"],
-        &format!("{path}.*"),
-        found,
-    );
+    for (key, step) in [("items", "[*]"), ("additionalProperties", ".*")] {
+        compare(&old[key], &new[key], &format!("{path}{step}"), found);
+    }
 }
 
 #[cfg(test)]

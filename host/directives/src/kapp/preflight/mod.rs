@@ -50,16 +50,9 @@ pub async fn preflight(checks: &[Check], plan: &Plan, cluster: &Cluster) -> Resu
                 }
                 (Check::CrdUpgradeSafety, _) => Vec::new(),
             };
-            findings.extend(
-                found
-                    .iter()
-                    .map(|finding| format!("{}: {finding}", place(&write))),
-            );
+            findings.extend(found.iter().map(|it| format!("{}: {it}", place(&write))));
         }
-        if findings.len() > MOST_FINDINGS {
-            let rest = findings.split_off(MOST_FINDINGS).len();
-            findings.push(format!("and {rest} more"));
-        }
+        let findings = belay_manifest::at_most(MOST_FINDINGS, findings);
         if !findings.is_empty() {
             return Err(Error::Preflight { check, findings });
         }

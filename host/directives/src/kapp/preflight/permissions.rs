@@ -50,14 +50,10 @@ impl<'a> Reviewer<'a> {
     /// A right that a role or a binding would grant and the user does not hold.
     async fn escalation(&mut self, object: &Object) -> Result<Option<String>, Error> {
         let is_binding = object.kind().ends_with("Binding");
-        let (verb, kind, name) = if is_binding {
-            (
-                "bind",
-                object.text(&["roleRef", "kind"]),
-                object.text(&["roleRef", "name"]),
-            )
-        } else {
-            ("escalate", object.kind(), object.name())
+        let role_ref = |field| object.text(&["roleRef", field]);
+        let (verb, kind, name) = match is_binding {
+            true => ("bind", role_ref("kind"), role_ref("name")),
+            false => ("escalate", object.kind(), object.name()),
         };
         let (plural, namespace) = (format!("{}s", kind.to_lowercase()), object.namespace());
         if self.may(&json!({"verb": verb, "group": RBAC, "resource": plural, "namespace": namespace, "name": name})).await? {
@@ -68,32 +64,14 @@ impl<'a> Reviewer<'a> {
                 && role.name() == name
                 && (kind == "ClusterRole" || role.namespace() == namespace)
         };
-        let role = match self
-            .plan
-            .writes()
-            .filter_map(|write| write.wanted)
-            .find(is_role)
-        {
+        let mut planned = self.plan.writes().filter_map(|write| write.wanted);
+        let scope = Scope::new(Resource::v1(RBAC, kind, &plural, kind == "Role"), namespace);
+        let role = match planned.find(is_role) {
             Some(planned) => planned.clone(),
-            None => {
-                let resource = Resource {
-                    group: RBAC.into(),
-                    version: "v1".into(),
-                    kind: kind.into(),
-                    plural,
-                    namespaced: kind == "Role",
-                };
-                self.cluster
-                    .get(&Scope::new(resource.into(), namespace), name)
-                    .await?
-                    .unwrap_or_default()
-            }
+            None => self.cluster.get(&scope, name).await?.unwrap_or_default(),
         };
-        for granted in role
-            .items(&["rules"])
-            .iter()
-            .flat_map(|rule| grants(rule, namespace))
-        {
+        let rules = role.items(&["rules"]).iter();
+        for granted in rules.flat_map(|rule| grants(rule, namespace)) {
             if !self.may(&granted).await? {
                 return Ok(Some(format!(
                     "it would escalate: it grants the permission to {}, which you do not have",
@@ -108,28 +86,16 @@ impl<'a> Reviewer<'a> {
         if let Some(answer) = self.answers.get(attributes) {
             return Ok(*answer);
         }
-        let kind = "SelfSubjectAccessReview";
-        let resource = Resource {
-            group: "authorization.k8s.io".into(),
-            version: "v1".into(),
-            kind: kind.into(),
-            plural: "selfsubjectaccessreviews".into(),
-            namespaced: false,
+        let (kind, plural) = ("SelfSubjectAccessReview", "selfsubjectaccessreviews");
+        let resource = Resource::v1("authorization.k8s.io", kind, plural, false);
+        let field = match attributes["path"] {
+            Value::Null => "resourceAttributes",
+            _ => "nonResourceAttributes",
         };
-        let field = if attributes["path"].is_null() {
-            "resourceAttributes"
-        } else {
-            "nonResourceAttributes"
-        };
-        let review = Object(
-            json!({"apiVersion": resource.api_version(), "kind": kind, "spec": {field: attributes}}),
-        );
-        let allowed = self
-            .cluster
-            .create(&Scope::new(resource.into(), ""), &review, Mode::DryRun)
-            .await?
-            .at(&["status", "allowed"])
-            == true;
+        let review = json!({"apiVersion": resource.api_version(), "kind": kind, "spec": {field: attributes}});
+        let (scope, review) = (Scope::new(resource, ""), Object(review));
+        let answer = self.cluster.create(&scope, &review, Mode::DryRun).await?;
+        let allowed = answer.at(&["status", "allowed"]) == true;
         self.answers.insert(attributes.clone(), allowed);
         Ok(allowed)
     }
@@ -142,11 +108,8 @@ fn grants(rule: &Value, namespace: &str) -> Vec<Value> {
         .filter(|names| !names.is_empty())
         .unwrap_or(&any_name);
     for verb in items(&rule["verbs"]) {
-        all.extend(
-            items(&rule["nonResourceURLs"])
-                .iter()
-                .map(|path| json!({"verb": verb, "path": path})),
-        );
+        let paths = items(&rule["nonResourceURLs"]).iter();
+        all.extend(paths.map(|path| json!({"verb": verb, "path": path})));
         for group in items(&rule["apiGroups"]) {
             for resource in items(&rule["resources"]).iter().filter_map(Value::as_str) {
                 let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
@@ -166,13 +129,9 @@ fn describe(attributes: &Value) -> String {
         ("/", "subresource"),
         (" in namespace ", "namespace"),
     ];
-    parts
-        .iter()
-        .filter_map(|(before, key)| {
-            Some(format!(
-                "{before}{}",
-                attributes[key].as_str().filter(|text| !text.is_empty())?
-            ))
-        })
-        .collect()
+    let part = |(before, key): (&str, &str)| {
+        let text = attributes[key].as_str().filter(|text| !text.is_empty())?;
+        Some(format!("{before}{text}"))
+    };
+    parts.into_iter().filter_map(part).collect()
 }

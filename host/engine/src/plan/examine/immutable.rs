@@ -56,12 +56,8 @@ fn differences(live: &Value, wanted: &Value, path: &str, found: &mut Vec<String>
             let dropped = old.keys().filter(|key| !new.contains_key(*key));
             for key in new.keys().chain(dropped) {
                 let below = format!("{path}.{key}");
-                differences(
-                    &live[key],
-                    &wanted[key],
-                    below.trim_start_matches('.'),
-                    found,
-                );
+                let below = below.trim_start_matches('.');
+                differences(&live[key], &wanted[key], below, found);
             }
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {

@@ -13,8 +13,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use belay_cluster::Mode;
-use belay_manifest::{Object, ObjectId, count, is_built_in_group};
+use belay_manifest::{ObjectId, count, is_built_in_group};
 use futures::{StreamExt, stream};
+use serde_json::Value;
 
 use super::deferral::Cures;
 use super::obstacles::PRUNE_FIRST_HINT;
@@ -111,11 +112,8 @@ impl Engine {
             if self.drop_strays(plan, &standing).await {
                 continue;
             }
-            let unreachable = |setback: &Setback| {
-                setback
-                    .refusal()
-                    .is_some_and(|refusal| refusal.is_unreachable_webhook())
-            };
+            let unreachable =
+                |it: &Setback| it.refusal().is_some_and(|it| it.is_unreachable_webhook());
             let retry = !standing.is_empty()
                 && standing.iter().all(|(_, setback)| unreachable(setback))
                 && Instant::now() < deadline;
@@ -153,28 +151,23 @@ impl Engine {
         }
         let own_namespace = ObjectId::of_namespace(&self.store.app.namespace);
         let cures = Cures::new(&plan.members);
+        let home = own_namespace.name.as_str();
         let stand_in = if plan.lacks_namespace {
             "default"
         } else {
-            &own_namespace.name
+            home
         };
         let verdicts = setbacks.into_iter().map(async |(index, setback)| {
             let member = &plan.members[index];
             let no_namespace = setback.refusal().is_some_and(|refusal| {
                 refusal.code == 404 && refusal.message.starts_with("namespaces ")
             });
-            let home = &own_namespace.name;
             if (setback.refusal()).is_some_and(|it| plan.can_make_room(member, it, home)) {
                 return (index, Ok(super::deferral::NEEDS_ROOM.into()));
             }
+            let lacks_home = no_namespace && plan.lacks_namespace && member.id.namespace == home;
             let cure = match setback.refusal() {
-                Some(_)
-                    if no_namespace
-                        && plan.lacks_namespace
-                        && member.id.namespace == own_namespace.name =>
-                {
-                    Some(&own_namespace)
-                }
+                Some(_) if lacks_home => Some(&own_namespace),
                 refusal => refusal.and_then(|refusal| cures.of(member, refusal)),
             };
             let Some(cure) = cure else {
@@ -185,10 +178,8 @@ impl Engine {
             {
                 return (index, Err(invalid));
             }
-            (
-                index,
-                Ok(format!("it depends on {cure}, which this plan changes")),
-            )
+            let reason = format!("it depends on {cure}, which this plan changes");
+            (index, Ok(reason))
         });
         let verdicts: Vec<_> = stream::iter(verdicts.collect::<Vec<_>>())
             .buffered(CONCURRENCY)
@@ -243,12 +234,8 @@ impl Engine {
         let mut object = member.object().clone();
         object.set(&["metadata", "namespace"], namespace);
         let scope = belay_cluster::Scope::new(member.scope.resource.clone(), namespace);
-        let error = self
-            .store
-            .cluster
-            .create(&scope, &object, Mode::DryRun)
-            .await
-            .err()?;
+        let dry_run = self.store.cluster.create(&scope, &object, Mode::DryRun);
+        let error = dry_run.await.err()?;
         // Admission may well judge the two namespaces differently.
         let by_admission = |message: &str| {
             message.contains("admission webhook") || message.contains("ValidatingAdmissionPolicy")
@@ -256,10 +243,8 @@ impl Engine {
         let refusal = error.refusal().filter(|refusal| {
             matches!(refusal.code, 400 | 422) && !by_admission(&refusal.message)
         })?;
-        cures
-            .of(member, refusal)
-            .is_none()
-            .then_some(Setback::Cluster(error))
+        let stands = cures.of(member, refusal).is_none();
+        stands.then_some(Setback::Cluster(error))
     }
 
     /// Needs a custom resource's schema, so it is done only for those that will be sent.
@@ -268,55 +253,32 @@ impl Engine {
         members: &mut [Member],
         open: &[bool],
     ) -> Result<(), Error> {
-        let definitions: HashMap<(String, String), Arc<Object>> = members
-            .iter()
-            .filter_map(|member| {
-                Some((
-                    member
-                        .defined_kind()
-                        .map(|(group, kind)| (group.into(), kind.into()))?,
-                    member.wanted.clone()?,
-                ))
-            })
-            .collect();
+        let definition = |member: &Member| {
+            let (group, kind) = member.defined_kind()?;
+            Some(((group.to_owned(), kind.to_owned()), member.wanted.clone()?))
+        };
+        let definitions: HashMap<_, _> = members.iter().filter_map(definition).collect();
         let mut published = HashMap::new();
-        for (member, _) in members
-            .iter_mut()
-            .zip(open)
-            .filter(|(member, open)| **open && !is_built_in_group(&member.id.group))
-        {
-            let Some(wanted) = member
-                .wanted
-                .as_mut()
-                .filter(|wanted| nulls::has_null(&wanted.0))
-            else {
+        for (member, is_open) in members.iter_mut().zip(open) {
+            let is_sent = *is_open && !is_built_in_group(&member.id.group);
+            let wanted = member.wanted.as_mut();
+            let Some(wanted) = wanted.filter(|it| is_sent && nulls::has_null(&it.0)) else {
                 continue;
             };
-            let schema = if let Some(definition) =
-                definitions.get(&(member.id.group.clone(), member.id.kind.clone()))
-            {
+            let kind = (member.id.group.clone(), member.id.kind.clone());
+            let schema = if let Some(definition) = definitions.get(&kind) {
                 nulls::schema_in_definition(definition, wanted.version())
             } else {
                 if !published.contains_key(wanted.api_version()) {
-                    let schemas = match self
-                        .store
-                        .cluster
-                        .schemas(wanted.group(), wanted.version())
-                        .await
-                    {
+                    let schemas = self.store.cluster.schemas(wanted.group(), wanted.version());
+                    let schemas = match schemas.await {
                         // An extension server need not publish any; then it judges the nulls itself.
-                        Err(error) if error.has_code(404) || error.has_code(403) => {
-                            serde_json::Value::Null
-                        }
+                        Err(error) if error.has_code(404) || error.has_code(403) => Value::Null,
                         other => other?,
                     };
                     published.insert(wanted.api_version().to_owned(), schemas);
                 }
-                published
-                    .get(wanted.api_version())
-                    .map_or(&serde_json::Value::Null, |schemas| {
-                        nulls::schema_in_published(schemas, wanted)
-                    })
+                nulls::schema_in_published(&published[wanted.api_version()], wanted)
             };
             nulls::drop_forbidden(&mut Arc::make_mut(wanted).0, schema);
         }
