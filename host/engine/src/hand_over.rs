@@ -12,7 +12,7 @@ use crate::plan::Member;
 use crate::{CONCURRENCY, Error, MOST_CONFLICTS, Plan};
 
 /// Another tool, which is to manage the objects from now on.
-pub struct Heir {
+pub struct NewOwner {
     /// Its field manager, which gets Belay's fields: it could not change or remove them otherwise.
     pub manager: &'static str,
     /// The `metadata` by which it knows its own.
@@ -33,16 +33,16 @@ impl Plan {
     }
 
     /// Takes the app's label off the objects. Returns their number.
-    pub async fn let_go(&self, lock: &Lock, heir: Option<&Heir>) -> Result<usize, Error> {
+    pub async fn let_go(&self, lock: &Lock, owner: Option<&NewOwner>) -> Result<usize, Error> {
         let has_values = self.baseline.head.state.holder_of_values().is_some();
-        if heir.is_none() && (has_values || self.baseline.vault.renders.has_lost_values) {
+        if owner.is_none() && (has_values || self.baseline.vault.renders.has_lost_values) {
             lock.store().leave_word_of_values().await?;
         }
         let cluster = &lock.store().cluster;
         self.for_each_labelled(async |member, live| {
             let is_hook = member.entry.as_ref().is_some_and(|entry| entry.hook);
-            match heir.filter(|it| !is_hook && !it.passed_over.contains(&member.id)) {
-                Some(heir) => bequeath(cluster, member, live, heir).await,
+            match owner.filter(|it| !is_hook && !it.passed_over.contains(&member.id)) {
+                Some(owner) => transfer(cluster, member, live, owner).await,
                 None => relabel(cluster, member, live, &Value::Null).await,
             }
         })
@@ -85,13 +85,13 @@ async fn relabel(
 }
 
 /// The label goes last, so that a second run finds what the first has left half done.
-async fn bequeath(
+async fn transfer(
     cluster: &Cluster,
     member: &Member,
     live: &Object,
-    heir: &Heir,
+    owner: &NewOwner,
 ) -> Result<(), belay_cluster::Error> {
-    let mut marks = Object(json!({"metadata": heir.marks}));
+    let mut marks = Object(json!({"metadata": owner.marks}));
     marks.set(&["metadata", "uid"], live.uid());
     let mut conflicts = 0;
     loop {
@@ -101,7 +101,7 @@ async fn bequeath(
         let patch = json!({"metadata": {
             "resourceVersion": marked.resource_version(),
             "labels": {APP_LABEL: null},
-            "managedFields": fields_passed_to(heir.manager, &marked),
+            "managedFields": fields_passed_to(owner.manager, &marked),
         }});
         match cluster
             .merge_patch(&member.scope, live.name(), &patch)
@@ -113,10 +113,10 @@ async fn bequeath(
     }
 }
 
-fn fields_passed_to(heir: &str, live: &Object) -> Vec<Value> {
-    let is_merged = |manager: &str| manager == MANAGER || manager == heir;
+fn fields_passed_to(owner: &str, live: &Object) -> Vec<Value> {
+    let is_merged = |manager: &str| manager == MANAGER || manager == owner;
     let fields = FieldSet::owned_by(live, is_merged);
-    let merged = json!({"manager": heir, "operation": "Apply", "apiVersion": live.api_version(), "fieldsType": "FieldsV1", "fieldsV1": fields});
+    let merged = json!({"manager": owner, "operation": "Apply", "apiVersion": live.api_version(), "fieldsType": "FieldsV1", "fieldsV1": fields});
     let entries = live.items(&["metadata", "managedFields"]).iter();
     let others = entries.filter(|it| {
         !it["subresource"].is_null() || !it["manager"].as_str().is_some_and(is_merged)

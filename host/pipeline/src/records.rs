@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use belay_cluster::records::{App, Lock, LockOptions, Release, RevisionInfo, State, Store};
-use belay_engine::{Heir, Plan, Summary, release, trim_history};
+use belay_engine::{NewOwner, Plan, Summary, release, trim_history};
 use belay_takeover::{marks_of, own_marks, tool_of};
 
 use crate::release::renamed;
@@ -131,13 +131,13 @@ impl Deployer {
     pub(crate) async fn let_go(
         &self,
         options: &LockOptions,
-        heir: impl AsyncFnOnce(&Lock, &Survey) -> Result<Option<Heir>>,
+        owner: impl AsyncFnOnce(&Lock, &Survey) -> Result<Option<NewOwner>>,
     ) -> Result<usize> {
         self.ensure_recorded().await?;
         self.locked(&self.store, options, async |lock| {
             let survey = self.survey(None, &Planning::default()).await?;
-            let heir = heir(lock, &survey).await?;
-            let objects = survey.plan.let_go(lock, heir.as_ref()).await?;
+            let owner = owner(lock, &survey).await?;
+            let objects = survey.plan.let_go(lock, owner.as_ref()).await?;
             lock.erase().await?;
             Ok(objects)
         })

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use belay_cluster::records::{Inventory, LockOptions, Revision, RevisionInfo, Store};
 use belay_cluster::{Discovery, Scope};
-use belay_engine::{Baseline, Heir, Op, Plan};
+use belay_engine::{Baseline, NewOwner, Op, Plan};
 use belay_takeover::{Found, Purpose, Search, TOOLS, tool_of};
 
 use crate::history::as_deployed;
@@ -122,7 +122,7 @@ impl Deployer {
             &Discovery,
             &Baseline,
             &[(RevisionInfo, Revision)],
-        ) -> Result<Heir, belay_takeover::Error>,
+        ) -> Result<NewOwner, belay_takeover::Error>,
     ) -> Result<usize> {
         self.let_go(options, async |lock, Survey { engine, plan, .. }| {
             let state = &plan.baseline().head.state;
@@ -132,8 +132,8 @@ impl Deployer {
                 let revision = as_deployed(&self.store, &state.history, info).await?;
                 revisions.push((info.clone(), revision));
             }
-            let heir = record(lock.store(), &engine.discovery, plan.baseline(), &revisions);
-            Ok(Some(heir.await?))
+            let owner = record(lock.store(), &engine.discovery, plan.baseline(), &revisions);
+            Ok(Some(owner.await?))
         })
         .await
     }

@@ -120,7 +120,7 @@ pub struct GlobalPackages {
 }
 
 #[derive(Args)]
-pub struct Patience {
+pub struct WaitFlags {
     /// Wait until the operator has done it
     #[arg(long, default_value_t = true, action = ArgAction::Set)]
     pub wait: bool,
@@ -141,7 +141,7 @@ pub struct InstallAction {
     #[command(flatten)]
     pub install: InstallName,
     #[command(flatten)]
-    pub patience: Patience,
+    pub waiting: WaitFlags,
 }
 
 #[derive(Args)]
@@ -191,7 +191,7 @@ pub struct RepositoryAction {
     #[command(flatten)]
     pub repository: RepositoryName,
     #[command(flatten)]
-    pub patience: Patience,
+    pub waiting: WaitFlags,
 }
 
 #[derive(Args)]

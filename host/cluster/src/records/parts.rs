@@ -25,27 +25,27 @@ const MOST_CONFLICTS: u32 = 20;
 
 /// One kind of stored value, and the kind of object that holds it.
 #[derive(Clone, Copy)]
-pub struct Shelf {
+pub struct RecordKind {
     role: &'static str,
     kind: &'static str,
     plural: &'static str,
     field: &'static str,
 }
 
-pub const INVENTORIES: Shelf = Shelf {
+pub const INVENTORIES: RecordKind = RecordKind {
     role: "inventory",
     kind: "ConfigMap",
     plural: "configmaps",
     field: "binaryData",
 };
-pub const REVISIONS: Shelf = Shelf {
+pub const REVISIONS: RecordKind = RecordKind {
     role: "revision",
     kind: "Secret",
     plural: "secrets",
     field: "data",
 };
 
-impl Shelf {
+impl RecordKind {
     pub fn scope(self, app: &App) -> Scope {
         Scope::new(Resource::core(self.kind, self.plural), &app.namespace)
     }
@@ -82,7 +82,7 @@ impl Shelf {
             part
         });
         Ok(Parcel {
-            shelf: self,
+            record_kind: self,
             scope: self.scope(app),
             unsent: parts.collect(),
             blob,
@@ -156,7 +156,7 @@ impl Shelf {
 
 /// A value on its way to being stored.
 pub struct Parcel {
-    pub shelf: Shelf,
+    pub record_kind: RecordKind,
     pub blob: Blob,
     pub unsent: Vec<Object>,
     scope: Scope,

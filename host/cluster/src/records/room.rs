@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use belay_manifest::Object;
 use serde::Serialize;
 
-use super::parts::{Contention, INVENTORIES, Parcel, REVISIONS, Shelf};
+use super::parts::{Contention, INVENTORIES, Parcel, REVISIONS, RecordKind};
 use super::{Blob, Entry, Inventory, Lock, Revision, RevisionInfo, State, Store, Vault};
 use crate::{Error, Mode, Preconditions, Refusal, Resource, Scope};
 
@@ -21,7 +21,7 @@ const ASK_EVERY: Duration = Duration::from_millis(250);
 /// What a run has stored and not seen committed.
 #[derive(Default)]
 pub(super) struct Loose {
-    parts: Vec<(Shelf, Blob)>,
+    parts: Vec<(RecordKind, Blob)>,
     new_vault: Option<Preconditions>,
 }
 
@@ -131,9 +131,9 @@ impl Lock {
         Ok(())
     }
 
-    fn pack(&self, shelf: Shelf, value: &impl Serialize) -> Result<Parcel, Error> {
-        let parcel = shelf.pack(&self.store().app, value)?;
-        self.loose().parts.push((parcel.shelf, parcel.blob.clone()));
+    fn pack(&self, record_kind: RecordKind, value: &impl Serialize) -> Result<Parcel, Error> {
+        let parcel = record_kind.pack(&self.store().app, value)?;
+        self.loose().parts.push((parcel.record_kind, parcel.blob.clone()));
         Ok(parcel)
     }
 
@@ -204,9 +204,9 @@ impl Store {
         let head = self.head().await?;
         let revisions = head.state.history.iter().map(|it| &it.content);
         let committed: Vec<_> = revisions.chain(&head.state.inventory).collect();
-        for (shelf, blob) in loose.parts.iter().filter(|it| !committed.contains(&&it.1)) {
-            let names = shelf.names(&self.app, blob);
-            shelf.delete(&self.cluster, &self.app, &names).await?;
+        for (record_kind, blob) in loose.parts.iter().filter(|it| !committed.contains(&&it.1)) {
+            let names = record_kind.names(&self.app, blob);
+            record_kind.delete(&self.cluster, &self.app, &names).await?;
         }
         if let Some(same) = loose.new_vault.filter(|_| !head.exists()) {
             let (scope, name) = (REVISIONS.scope(&self.app), self.app.record_name());

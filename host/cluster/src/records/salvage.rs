@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::format::{FORMAT, check_format};
 use super::head::Head;
-use super::parts::{INVENTORIES, REVISIONS, Shelf};
+use super::parts::{INVENTORIES, REVISIONS, RecordKind};
 use super::room::WithState;
 use super::{
     Blob, Entry, Inventory, Outcome, RECORD_LABEL, Revision, RevisionInfo, State, Store, Vault,
@@ -36,7 +36,7 @@ pub struct Salvage {
 
 /// An inventory as it is stored; format 1 has no state.
 #[derive(Deserialize)]
-struct Stocktaking {
+struct StoredInventory {
     entries: Vec<Entry>,
     state: Option<State>,
 }
@@ -56,7 +56,7 @@ impl Store {
         if head.exists() {
             return Ok(());
         }
-        let has_parts = async |shelf| match self.blobs(shelf).await {
+        let has_parts = async |record_kind| match self.blobs(record_kind).await {
             Err(error) if error.has_code(403) => Ok(false),
             other => other.map(|blobs| !blobs.is_empty()),
         };
@@ -122,7 +122,7 @@ impl Store {
         }
         for (_, blob) in self.blobs(INVENTORIES).await?.iter().rev() {
             let stored = readable(INVENTORIES.get(cluster, &self.app, blob).await)?;
-            if let Some(Stocktaking {
+            if let Some(StoredInventory {
                 entries,
                 state: copy,
             }) = stored
@@ -214,9 +214,9 @@ impl Store {
     }
 
     /// The head or the vault, which has `key` unless it is damaged. Another's object is not ours to mend.
-    async fn own_record(&self, shelf: Shelf, key: &str) -> Result<Option<Object>, Error> {
+    async fn own_record(&self, record_kind: RecordKind, key: &str) -> Result<Option<Object>, Error> {
         let name = self.app.record_name();
-        match self.cluster.get(&shelf.scope(&self.app), &name).await? {
+        match self.cluster.get(&record_kind.scope(&self.app), &name).await? {
             Some(it) if it.label(RECORD_LABEL).is_none() && it.at(&["data", key]).is_null() => {
                 let problem = format!("a {} of this name exists and is not Belay's", it.kind());
                 Err(Error::Record { name, problem })
@@ -226,10 +226,10 @@ impl Store {
     }
 
     /// Those that have parts in the cluster, the oldest first.
-    async fn blobs(&self, shelf: Shelf) -> Result<Vec<(Timestamp, Blob)>, Error> {
+    async fn blobs(&self, record_kind: RecordKind) -> Result<Vec<(Timestamp, Blob)>, Error> {
         let mut found = BTreeMap::new();
-        for part in shelf.list(&self.cluster, &self.app).await? {
-            let Some(id) = Shelf::blob_of(part.name()) else {
+        for part in record_kind.list(&self.cluster, &self.app).await? {
+            let Some(id) = RecordKind::blob_of(part.name()) else {
                 continue;
             };
             let created = part.text(&["metadata", "creationTimestamp"]).parse();

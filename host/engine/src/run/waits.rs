@@ -44,7 +44,7 @@ pub enum Reprieve {
     Until(Instant),
 }
 
-pub enum Turn {
+pub enum Transition {
     /// The steps after this one may start, though it goes on.
     Unblocked(Node),
     Finished(Node),
@@ -201,7 +201,7 @@ impl<'a> Waits<'a> {
             .collect()
     }
 
-    pub fn judge(&mut self) -> Result<Vec<Turn>, RuleError> {
+    pub fn judge(&mut self) -> Result<Vec<Transition>, RuleError> {
         let now = Instant::now();
         while let Some((_, index)) = self
             .timers
@@ -212,14 +212,14 @@ impl<'a> Waits<'a> {
             self.timers.pop_first();
             self.observer.stale.insert(index);
         }
-        let mut turns = Vec::new();
+        let mut transitions = Vec::new();
         for index in std::mem::take(&mut self.observer.stale) {
-            turns.extend(self.judge_one(index, now)?);
+            transitions.extend(self.judge_one(index, now)?);
         }
-        Ok(turns)
+        Ok(transitions)
     }
 
-    fn judge_one(&mut self, index: usize, now: Instant) -> Result<Option<Turn>, RuleError> {
+    fn judge_one(&mut self, index: usize, now: Instant) -> Result<Option<Transition>, RuleError> {
         let can_change = self.observer.can_change(index);
         let Some(wait) = self.waits.get_mut(&index) else {
             return Ok(None);
@@ -239,7 +239,7 @@ impl<'a> Waits<'a> {
                 .waits
                 .remove(&index)
                 .and_then(|wait| wait.node)
-                .map(|node| Turn::Gone(node, index)));
+                .map(|node| Transition::Gone(node, index)));
         }
         let (member, object) = (&self.plan.members[index], self.observer.object(index));
         let doubts = object
@@ -342,10 +342,10 @@ impl<'a> Waits<'a> {
             .min();
         self.timers.extend(wait.timer.map(|when| (when, index)));
 
-        let turn = match standing {
-            Standing::Done | Standing::Watched(_) => wait.node.take().map(Turn::Finished),
-            Standing::Waiting(_) => wait.node.filter(|_| verdict.unblocks).map(Turn::Unblocked),
-            Standing::Failed => Some(Turn::Failed(index)),
+        let transition = match standing {
+            Standing::Done | Standing::Watched(_) => wait.node.take().map(Transition::Finished),
+            Standing::Waiting(_) => wait.node.filter(|_| verdict.unblocks).map(Transition::Unblocked),
+            Standing::Failed => Some(Transition::Failed(index)),
         };
         let set = |members: &mut BTreeSet<usize>, inside: bool| {
             if inside {
@@ -386,7 +386,7 @@ impl<'a> Waits<'a> {
             ));
         }
         (wait.report, wait.incomplete) = (Some(report), incomplete);
-        Ok(turn)
+        Ok(transition)
     }
 }
 

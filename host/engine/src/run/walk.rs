@@ -20,7 +20,7 @@ use super::diagnose::diagnose;
 use super::schedule::Schedule;
 use super::screening::suspects;
 use super::steps::{Removed, Steps};
-use super::waits::{Turn, Waits};
+use super::waits::{Transition, Waits};
 use super::{ApplyOptions, RunOptions, WaitOptions};
 use crate::event::Relation;
 use crate::observe::Observer;
@@ -259,22 +259,22 @@ impl<'a> Walk<'a> {
         }
         // Rules may be plugins, which must not run on an async thread.
         match tokio::task::block_in_place(|| self.waits.judge()) {
-            Ok(turns) => turns.into_iter().for_each(|turn| self.take_turn(turn)),
+            Ok(transitions) => transitions.into_iter().for_each(|transition| self.follow(transition)),
             Err(error) => self.progress.stopped = Some(error.to_string()),
         }
     }
 
-    fn take_turn(&mut self, turn: Turn) {
-        match turn {
-            Turn::Unblocked(node) => self.schedule.release(node),
-            Turn::Finished(node) => self.finish(node),
-            Turn::Gone(node, index) => {
+    fn follow(&mut self, transition: Transition) {
+        match transition {
+            Transition::Unblocked(node) => self.schedule.release(node),
+            Transition::Finished(node) => self.finish(node),
+            Transition::Gone(node, index) => {
                 self.progress
                     .left
                     .extend((self.plan.members[index].op != Op::Replace).then_some(index));
                 self.finish(node);
             }
-            Turn::Failed(index) => drop(self.blamed.insert(index)),
+            Transition::Failed(index) => drop(self.blamed.insert(index)),
         }
     }
 
@@ -339,7 +339,7 @@ impl<'a> Walk<'a> {
             Step::Gone(index)
                 if members[index].op == Op::Delete && self.waits.observer.has_gone(index) =>
             {
-                self.take_turn(Turn::Gone(node, index))
+                self.follow(Transition::Gone(node, index))
             }
             Step::Settled => self.settling = Some(node),
             Step::Ready(_) | Step::Gone(_) | Step::Gate => self.finish(node),

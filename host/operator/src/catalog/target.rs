@@ -5,7 +5,7 @@ use belay_cluster::records::{App, State};
 use belay_cluster::{Cluster, Mode};
 use belay_dialects::giantswarm::NamespaceConfig;
 use belay_manifest::Object;
-use belay_takeover::helm::Sought;
+use belay_takeover::helm::ReleaseRef;
 use serde_json::json;
 
 use super::CHART;
@@ -53,10 +53,10 @@ pub async fn pause_chart(cluster: &Cluster, chart_namespace: &str, release: App)
     let chart = match cluster.get(&scope, name).await {
         Err(error) if error.has_code(403) => {
             let discovery = cluster.discover().await?;
-            let sought = Sought::new(&release, &State::default(), None, None);
+            let wanted = ReleaseRef::new(&release, &State::default(), None, None);
             let has_charts = discovery.preferred(CHART.group, CHART.kind).is_some();
             ensure!(
-                !has_charts || sought.find(cluster, &discovery).await?.is_none(),
+                !has_charts || wanted.find(cluster, &discovery).await?.is_none(),
                 "the release is not taken over, as chart-operator may still be working on it: {error}"
             );
             return Ok(false);

@@ -1,6 +1,6 @@
 //! Shows and steers App resources from outside, with the user's own rights.
 
-mod keeper;
+mod owner;
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub use crate::app::marks::Request;
 use crate::app::marks::{Hold, REQUEST, Refused};
 use crate::{carvel, catalog, native};
 
-pub use keeper::{Keeper, keeper};
+pub use owner::{Owner, owner};
 
 /// Whose App resource.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

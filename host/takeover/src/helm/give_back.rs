@@ -3,12 +3,12 @@
 use belay_cluster::Discovery;
 use belay_cluster::records::{Revision, RevisionInfo, Store, Values};
 use belay_directives::{annotations, is_for_belay};
-use belay_engine::{Baseline, Heir};
+use belay_engine::{Baseline, NewOwner};
 use belay_manifest::{Document, Object, to_yaml};
 use serde_json::{Value, json};
 
 use super::records::{self, HIDDEN, SEEN};
-use super::{MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE, Sought, TEMPLATER};
+use super::{MANAGED_BY, RELEASE_NAME, RELEASE_NAMESPACE, ReleaseRef, TEMPLATER};
 use crate::Error;
 
 /// The field manager of a binary that is called `helm`.
@@ -22,21 +22,21 @@ pub async fn give_back(
     discovery: &Discovery,
     baseline: &Baseline,
     revisions: &[(RevisionInfo, Revision)],
-) -> Result<Heir, Error> {
+) -> Result<NewOwner, Error> {
     let cluster = &store.cluster;
-    let mut sought = Sought::new(&store.app, &baseline.head.state, None, None);
+    let mut wanted = ReleaseRef::new(&store.app, &baseline.head.state, None, None);
     let refusal = |problem: &str| Err(Error::GiveBack(problem.into()));
-    if !records::is_release_name(&sought.name) {
+    if !records::is_release_name(&wanted.name) {
         return refusal("a release's name has at most 53 characters; set one with --release-name");
     }
-    let current = sought.find(cluster, discovery).await?;
+    let current = wanted.find(cluster, discovery).await?;
     if (current.as_ref()).is_some_and(|it| it.objection_to_deleting(baseline).is_none()) {
         return refusal("Helm has another release of that name");
     }
     if !baseline.predecessor().is_some_and(super::is_release) {
-        sought.home.clone_from(&sought.namespace);
+        wanted.storage.clone_from(&wanted.namespace);
     }
-    let list = |owner| records::list(cluster, &sought.home, &sought.name, owner);
+    let list = |owner| records::list(cluster, &wanted.storage, &wanted.name, owner);
     let (seen, hidden) = futures::try_join!(list(SEEN), list(HIDDEN))?;
     let all: Vec<_> = seen.iter().chain(&hidden).collect();
     let deployed = all.iter().filter(|it| it.status() == "deployed");
@@ -54,7 +54,7 @@ pub async fn give_back(
                 let number = u32::try_from(info.number).unwrap_or(0);
                 let counted = number.saturating_add(earlier);
                 version = counted.max(version.saturating_add(1));
-                new.push(content(&sought, version, info, revision, values));
+                new.push(content(&wanted, version, info, revision, values));
             }
             None if info.outcome.is_good() || (all.is_empty() && new.is_empty()) => {
                 return refusal(
@@ -68,7 +68,7 @@ pub async fn give_back(
         record.reveal(cluster).await?;
     }
     for content in &new {
-        records::create(cluster, &sought.home, all.first().copied(), content).await?;
+        records::create(cluster, &wanted.storage, all.first().copied(), content).await?;
     }
     if new.iter().any(|it| it["info"]["status"] == "deployed") {
         for record in deployed {
@@ -77,11 +77,11 @@ pub async fn give_back(
     }
     let documents = revisions.iter().flat_map(|(_, it)| &it.documents);
     let definitions = documents.filter(|it| is_bundled_definition(it));
-    Ok(Heir {
+    Ok(NewOwner {
         manager: MANAGER,
         marks: json!({
             "labels": {MANAGED_BY: "Helm"},
-            "annotations": {RELEASE_NAME: sought.name, RELEASE_NAMESPACE: sought.namespace},
+            "annotations": {RELEASE_NAME: wanted.name, RELEASE_NAMESPACE: wanted.namespace},
         }),
         passed_over: definitions.map(|it| it.object.id()).collect(),
     })
@@ -110,7 +110,7 @@ fn is_in_manifest(document: &Document) -> bool {
 }
 
 fn content(
-    sought: &Sought,
+    wanted: &ReleaseRef,
     version: u32,
     info: &RevisionInfo,
     revision: &Revision,
@@ -123,8 +123,8 @@ fn content(
     let mut metadata = json!(revision.lineage.chart.clone().unwrap_or_default());
     metadata["apiVersion"] = "v2".into();
     json!({
-        "name": sought.name,
-        "namespace": sought.namespace,
+        "name": wanted.name,
+        "namespace": wanted.namespace,
         "version": version,
         "info": {
             "first_deployed": info.when,

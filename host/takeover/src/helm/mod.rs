@@ -16,7 +16,7 @@ use belay_engine::{Baseline, Op, Plan};
 use belay_manifest::Object;
 
 pub use give_back::give_back;
-pub use release::Sought;
+pub use release::ReleaseRef;
 
 use crate::{Error, Found, Purpose, Result, Search, Tool};
 
@@ -30,12 +30,12 @@ fn is_release(predecessor: &Predecessor) -> bool {
     predecessor.annotations.contains_key(RELEASE_NAME)
 }
 
-fn sought(search: &Search, baseline: &Baseline, purpose: Purpose) -> Sought {
+fn release_ref(search: &Search, baseline: &Baseline, purpose: Purpose) -> ReleaseRef {
     let (name, namespace) = match purpose {
         Purpose::Deploy { release, namespace } => (release, namespace),
         _ => (None, None),
     };
-    Sought::new(&search.store.app, &baseline.head.state, name, namespace)
+    ReleaseRef::new(&search.store.app, &baseline.head.state, name, namespace)
 }
 
 #[async_trait]
@@ -58,15 +58,15 @@ impl Tool for Helm {
         baseline: &mut Baseline,
         purpose: Purpose<'_>,
     ) -> Result<Option<Found>> {
-        let (sought, store) = (sought(search, baseline, purpose), search.store);
+        let (wanted, store) = (release_ref(search, baseline, purpose), search.store);
         let is_open = (baseline.head.state.predecessor.as_ref()).is_some_and(is_release);
         match purpose {
             Purpose::Deploy { .. } if is_open || !baseline.has_state() => {
-                let release = sought.find(&store.cluster, search.discovery).await?;
-                Ok(release.map(|it| it.import(&sought, baseline, search.events)))
+                let release = wanted.find(&store.cluster, search.discovery).await?;
+                Ok(release.map(|it| it.import(&wanted, baseline, search.events)))
             }
             Purpose::Delete if baseline.has_state() => {
-                let release = sought.find(&store.cluster, search.discovery).await?;
+                let release = wanted.find(&store.cluster, search.discovery).await?;
                 let objection = release.and_then(|it| it.objection_to_deleting(baseline));
                 let app = store.app.name.clone();
                 objection.map_or(Ok(None), |objection| {
@@ -84,11 +84,11 @@ impl Tool for Helm {
         purpose: Purpose<'_>,
         live: &[Object],
     ) -> Result<Option<Found>> {
-        let sought = sought(search, baseline, purpose);
-        let release = sought
+        let wanted = release_ref(search, baseline, purpose);
+        let release = wanted
             .trace(live, &search.store.cluster, search.discovery)
             .await?;
-        Ok(release.map(|it| it.import(&sought, baseline, search.events)))
+        Ok(release.map(|it| it.import(&wanted, baseline, search.events)))
     }
 
     fn warnings(&self, app: &App, plan: &Plan) -> Vec<String> {

@@ -9,7 +9,7 @@ use belay_manifest::{MAX_INPUT_BYTES, Object, Reader};
 use flate2::Compression;
 use serde_json::{Value, json};
 
-use super::Sought;
+use super::ReleaseRef;
 use crate::Error;
 
 const PREFIX: &str = "sh.helm.release.v1.";
@@ -108,11 +108,11 @@ fn pack(content: &Value, scope: &Scope) -> std::io::Result<Value> {
 /// Stores `content` in the same kind of object as `sibling`, or else in a Secret.
 pub async fn create(
     cluster: &Cluster,
-    home: &str,
+    storage: &str,
     sibling: Option<&Record>,
     content: &Value,
 ) -> Result<(), Error> {
-    let secrets = || Scope::new(Resource::core("Secret", "secrets"), home);
+    let secrets = || Scope::new(Resource::core("Secret", "secrets"), storage);
     let scope = sibling.map_or_else(secrets, |it| it.scope.clone());
     let release = content["name"].as_str().unwrap_or_default();
     let version = &content["version"];
@@ -123,7 +123,7 @@ pub async fn create(
     })?;
     let labels = json!({"name": release, "owner": SEEN, "status": content["info"]["status"], "version": version.to_string()});
     let fields = json!({"metadata": {"labels": labels}, "data": data});
-    let mut record = Object::new("v1", &scope.resource.kind, home, &name, fields);
+    let mut record = Object::new("v1", &scope.resource.kind, storage, &name, fields);
     if record.is_secret() {
         record.set(&["type"], "helm.sh/release.v1");
     }
@@ -178,13 +178,13 @@ pub async fn retire(store: &Store, predecessor: &Predecessor) -> Result<(), Erro
     let (cluster, app) = (&store.cluster, &store.app);
     let heads = Scope::new(Resource::core("ConfigMap", "configmaps"), &app.namespace);
     let head = cluster.get(&heads, &app.record_name()).await?;
-    let Some((sought, head)) = Sought::marked_by(predecessor).zip(head) else {
+    let Some((wanted, head)) = ReleaseRef::marked_by(predecessor).zip(head) else {
         return Ok(());
     };
     // The oldest first: if this is cut short, what is left still describes the release.
-    let records = list(cluster, &sought.home, &sought.name, SEEN).await?;
+    let records = list(cluster, &wanted.storage, &wanted.name, SEEN).await?;
     for record in records.iter().rev() {
-        if sought.home == app.namespace {
+        if wanted.storage == app.namespace {
             let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": head.name(), "uid": head.uid()});
             let patch =
                 json!({"metadata": {"labels": {"owner": HIDDEN}, "ownerReferences": [owner]}});

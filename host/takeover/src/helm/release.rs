@@ -19,15 +19,15 @@ use crate::{Error, Found};
 const MAX_NAME_BYTES: usize = 64;
 
 /// Where a release is looked for.
-pub struct Sought {
+pub struct ReleaseRef {
     pub(super) name: String,
     /// Where the app's objects go.
     pub(super) namespace: String,
     /// Where its records are, if not there.
-    pub(super) home: String,
+    pub(super) storage: String,
 }
 
-impl Sought {
+impl ReleaseRef {
     /// `name` and `namespace` are what the user has asked for, if anything.
     pub fn new(app: &App, state: &State, name: Option<&str>, namespace: Option<&str>) -> Self {
         if let Some(marked) = state.predecessor.as_ref().and_then(Self::marked_by) {
@@ -39,7 +39,7 @@ impl Sought {
         Self {
             name: name.or(stored_name).unwrap_or(&app.name).into(),
             namespace: namespace.unwrap_or(&app.namespace).into(),
-            home: app.namespace.clone(),
+            storage: app.namespace.clone(),
         }
     }
 
@@ -48,7 +48,7 @@ impl Sought {
         Some(Self {
             name: predecessor.annotations.get(RELEASE_NAME)?.clone(),
             namespace: namespace.clone(),
-            home: predecessor.namespace.as_ref().unwrap_or(namespace).clone(),
+            storage: predecessor.namespace.as_ref().unwrap_or(namespace).clone(),
         })
     }
 
@@ -58,8 +58,8 @@ impl Sought {
         discovery: &Discovery,
     ) -> Result<Option<Release>, Error> {
         match self.find_in(&self.namespace, cluster, discovery).await? {
-            None if self.home != self.namespace => {
-                self.find_in(&self.home, cluster, discovery).await
+            None if self.storage != self.namespace => {
+                self.find_in(&self.storage, cluster, discovery).await
             }
             found => Ok(found),
         }
@@ -68,11 +68,11 @@ impl Sought {
     /// A release of the same name that has nothing where the app's objects go is another one.
     async fn find_in(
         &self,
-        home: &str,
+        storage: &str,
         cluster: &Cluster,
         discovery: &Discovery,
     ) -> Result<Option<Release>, Error> {
-        let records = records::list(cluster, home, &self.name, SEEN).await?;
+        let records = records::list(cluster, storage, &self.name, SEEN).await?;
         let release = Release::read(&self.name, &records, cluster, discovery).await?;
         let is_here = |it: &Object| it.namespace() == self.namespace;
         Ok(release.filter(|it| it.namespace == self.namespace || it.objects.iter().any(is_here)))
@@ -96,10 +96,10 @@ impl Sought {
             return Ok(None);
         };
         let everywhere = records::list(cluster, "", &self.name, SEEN).await?;
-        let homes: BTreeSet<_> = everywhere.iter().map(Record::namespace).collect();
-        for home in [namespace].into_iter().chain(homes) {
-            let found = match self.find_in(home, cluster, discovery).await {
-                Err(Error::Release { .. }) if home != namespace => None,
+        let storages: BTreeSet<_> = everywhere.iter().map(Record::namespace).collect();
+        for storage in [namespace].into_iter().chain(storages) {
+            let found = match self.find_in(storage, cluster, discovery).await {
+                Err(Error::Release { .. }) if storage != namespace => None,
                 found => found?,
             };
             if let Some(release) = found.filter(|it| it.namespace == namespace) {
@@ -110,7 +110,7 @@ impl Sought {
         Ok((namespace == self.namespace).then(|| Release {
             name: self.name.clone(),
             namespace: namespace.into(),
-            home: namespace.into(),
+            storage: namespace.into(),
             revision: 1,
             ..Release::default()
         }))
@@ -121,7 +121,7 @@ impl Sought {
 pub struct Release {
     name: String,
     namespace: String,
-    home: String,
+    storage: String,
     pub revision: u32,
     /// Such as `deployed` or `pending-upgrade`.
     status: String,
@@ -151,7 +151,7 @@ impl Release {
         };
         let mut release = Self {
             name: name.into(),
-            home: newest.namespace().into(),
+            storage: newest.namespace().into(),
             revision: newest.revision(),
             status: newest.status().into(),
             ..Self::default()
@@ -161,7 +161,7 @@ impl Release {
         for record in records {
             let content = record.read(cluster).await?;
             let namespace = content["namespace"].as_str();
-            release.namespace = namespace.unwrap_or(&release.home).into();
+            release.namespace = namespace.unwrap_or(&release.storage).into();
             let manifest = content["manifest"].as_str().unwrap_or_default();
             let mut reader = Reader::new(true);
             let documents = reader.objects("Helm's manifest", manifest);
@@ -264,7 +264,7 @@ impl Release {
     }
 
     /// Makes `baseline` describe the release, too.
-    pub(super) fn import(self, sought: &Sought, baseline: &mut Baseline, events: &Events) -> Found {
+    pub(super) fn import(self, wanted: &ReleaseRef, baseline: &mut Baseline, events: &Events) -> Found {
         self.caveat().into_iter().for_each(|it| events.warn(it));
         let state = &mut baseline.head.state;
         let annotations = [
@@ -275,14 +275,14 @@ impl Release {
             label_key: MANAGED_BY.into(),
             label_value: "Helm".into(),
             record: None,
-            namespace: Some(self.home.clone()).filter(|it| *it != self.namespace),
+            namespace: Some(self.storage.clone()).filter(|it| *it != self.namespace),
             annotations: annotations
                 .map(|(key, value)| (key.into(), value.clone()))
                 .into(),
         });
         state
             .release
-            .get_or_insert_with(|| self.as_stored(&sought.namespace));
+            .get_or_insert_with(|| self.as_stored(&wanted.namespace));
         // Helm may have been used again since a takeover failed.
         if state.history.is_empty() || baseline.vault.renders.earlier_revisions != self.revision {
             baseline.imported.clone_from(&self.last_good);

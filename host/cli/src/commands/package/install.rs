@@ -94,9 +94,9 @@ pub async fn run(args: PackageInstall, must_exist: bool, session: &Session) -> R
         cluster.merge_patch(&scope, secret.name(), &owned).await?;
     }
     let uid = stored.uid().to_owned();
-    install.see_through(stored, &args.action.patience).await?;
+    install.see_through(stored, &args.action.waiting).await?;
     // Until a run has succeeded, the App may still read the earlier ones.
-    let is_replaced = args.action.patience.wait && !before.uid().is_empty();
+    let is_replaced = args.action.waiting.wait && !before.uid().is_empty();
     if is_replaced && let Err(error) = remove_unused(&install, &uid).await {
         let warning = format!("earlier values are left behind: {error}");
         session.events.warn(warning);

@@ -45,8 +45,8 @@ pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {
         InstalledPackages::Status(args) => {
             let install = Resource::new(INSTALL, &args.install.name, session).await?;
             let live = install.get().await?;
-            match args.patience.wait {
-                true => install.see_through(live, &args.patience).await,
+            match args.waiting.wait {
+                true => install.see_through(live, &args.waiting).await,
                 false => session.show(live.0.clone(), || describe(&live)),
             }
         }
@@ -59,7 +59,7 @@ pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {
         }
         InstalledPackages::Kick(args) => {
             let install = Resource::new(INSTALL, &args.install.name, session).await?;
-            install.kick(&args.patience).await
+            install.kick(&args.waiting).await
         }
         InstalledPackages::Delete { action, noop } => delete(&action, noop, session).await,
     }
@@ -108,7 +108,7 @@ async fn delete(args: &InstallAction, noop: bool, session: &Session) -> Result<(
     if noop {
         live = install.patch_spec(json!({"noopDelete": true})).await?;
     }
-    let is_gone = install.delete(&live, &args.patience).await?;
+    let is_gone = install.delete(&live, &args.waiting).await?;
     let admin = Account::of(&install);
     let is_admin = live.text(&["spec", "serviceAccountName"]) == admin.account.name();
     match (is_admin, is_gone) {

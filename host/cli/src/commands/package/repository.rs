@@ -43,7 +43,7 @@ pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> 
         PackageRepositories::Update(args) => add(args, true, session).await,
         PackageRepositories::Kick(args) => {
             let repository = Resource::new(REPOSITORY, &args.repository.name, session).await?;
-            repository.kick(&args.patience).await
+            repository.kick(&args.waiting).await
         }
         PackageRepositories::Delete(args) => {
             let repository = Resource::new(REPOSITORY, &args.repository.name, session).await?;
@@ -52,7 +52,7 @@ pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> 
                 "This deletes the repository {} and its packages.",
                 live.name()
             ))?;
-            repository.report_deleted(repository.delete(&live, &args.patience).await?)
+            repository.report_deleted(repository.delete(&live, &args.waiting).await?)
         }
     }
 }
@@ -97,5 +97,5 @@ async fn add(args: RepositorySource, must_exist: bool, session: &Session) -> Res
         cluster.create(&namespaces, &namespace, Mode::Write).await?;
     }
     let stored = repository.store(&before, &after).await?;
-    repository.see_through(stored, &args.action.patience).await
+    repository.see_through(stored, &args.action.waiting).await
 }

@@ -8,7 +8,7 @@ use belay_operator::packaging::{ask_for_run, await_outcome};
 use belay_report::Table;
 use serde_json::{Value, json};
 
-use crate::args::{Everywhere, Patience};
+use crate::args::{Everywhere, WaitFlags};
 use crate::commands::run::confirm;
 use crate::{Session, show};
 
@@ -120,13 +120,13 @@ impl<'a> Resource<'a> {
         self.patch(json!({"spec": spec})).await
     }
 
-    pub async fn kick(&self, patience: &Patience) -> Result<()> {
+    pub async fn kick(&self, waiting: &WaitFlags) -> Result<()> {
         let before = self.to_edit(true).await?;
         let mut after = before.clone();
         for field in ["paused", "canceled"] {
             after.remove(&["spec", field]);
         }
-        self.see_through(self.store(&before, &after).await?, patience)
+        self.see_through(self.store(&before, &after).await?, waiting)
             .await
     }
 
@@ -143,12 +143,12 @@ impl<'a> Resource<'a> {
     }
 
     /// Returns whether it has gone.
-    pub async fn delete(&self, live: &Object, patience: &Patience) -> Result<bool> {
+    pub async fn delete(&self, live: &Object, waiting: &WaitFlags) -> Result<bool> {
         let (scope, same) = (self.scope(), Preconditions::same(live));
         let delete = self.cluster.delete(&scope, self.name, &same, Mode::Write);
         let mut left = delete.await?;
-        if let Some(held) = left.take_if(|_| patience.wait) {
-            left = self.wait(held, patience).await?;
+        if let Some(held) = left.take_if(|_| waiting.wait) {
+            left = self.wait(held, waiting).await?;
         }
         Ok(left.is_none())
     }
@@ -161,10 +161,10 @@ impl<'a> Resource<'a> {
         }
     }
 
-    async fn wait(&self, object: Object, patience: &Patience) -> Result<Option<Object>> {
+    async fn wait(&self, object: Object, waiting: &WaitFlags) -> Result<Option<Object>> {
         self.session.events.note("waiting for the operator".into());
         let outcome = await_outcome(self.cluster, self.kind, object, &self.session.events);
-        let outcome = tokio::time::timeout(patience.wait_timeout, outcome).await;
+        let outcome = tokio::time::timeout(waiting.wait_timeout, outcome).await;
         self.session.progress.clear();
         let title = self.title();
         let late = || format!("{title} is not done in time (--wait-timeout); the operator goes on");
@@ -173,11 +173,11 @@ impl<'a> Resource<'a> {
     }
 
     /// Waits, if that is wanted, and says how it has ended.
-    pub async fn see_through(&self, object: Object, patience: &Patience) -> Result<()> {
-        if !patience.wait {
+    pub async fn see_through(&self, object: Object, waiting: &WaitFlags) -> Result<()> {
+        if !waiting.wait {
             return self.report(object.0, "is stored, and was not waited for");
         }
-        let Some(object) = self.wait(object, patience).await? else {
+        let Some(object) = self.wait(object, waiting).await? else {
             return self.report_deleted(true);
         };
         let is_paused = object.0["spec"]["paused"] == true || object.0["spec"]["canceled"] == true;

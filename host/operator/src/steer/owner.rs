@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::{Api, Resource};
 
-pub enum Keeper {
+pub enum Owner {
     /// It is neither paused nor going.
     Running { namespace: String, name: String },
     /// It made the newest revision, and is in another cluster or may not be read.
@@ -14,7 +14,7 @@ pub enum Keeper {
 }
 
 impl Resource {
-    fn keeps(&self, app: &App) -> bool {
+    fn owns(&self, app: &App) -> bool {
         let overview = self.overview();
         overview.record == app.name
             && !matches!(overview.state, "paused" | "deleting")
@@ -22,7 +22,7 @@ impl Resource {
     }
 
     /// Of its records, unless it deploys through a kubeconfig, and so most likely to another cluster.
-    fn home(&self) -> Option<&str> {
+    fn records_namespace(&self) -> Option<&str> {
         let object = &self.object;
         match self.api {
             Api::Giantswarm => (object.at(&["spec", "kubeConfig", "inCluster"]) == true)
@@ -32,20 +32,20 @@ impl Resource {
         }
     }
 
-    fn as_keeper(&self) -> Keeper {
-        Keeper::Running {
+    fn as_owner(&self) -> Owner {
+        Owner::Running {
             namespace: self.object.namespace().into(),
             name: self.object.name().into(),
         }
     }
 }
 
-pub async fn keeper(store: &Store) -> Result<Option<Keeper>> {
+pub async fn owner(store: &Store) -> Result<Option<Owner>> {
     let newest = store.head().await?.state.history.pop();
     if let Some(recorded) = newest.and_then(|it| it.resource)
-        && let Some(keeper) = recorded_keeper(store, recorded).await?
+        && let Some(owner) = recorded_owner(store, recorded).await?
     {
-        return Ok(Some(keeper));
+        return Ok(Some(owner));
     }
     // An App may have taken the app over without a change, or have been resumed since the last one.
     let list = async |api: Api| store.cluster.list(&api.scope(&store.app.namespace)).await;
@@ -56,26 +56,26 @@ pub async fn keeper(store: &Store) -> Result<Option<Keeper>> {
         };
         let mut resources = objects.into_iter().map(|object| Resource { api, object });
         if let Some(resource) =
-            resources.find(|it| it.home() == Some(&store.app.namespace) && it.keeps(&store.app))
+            resources.find(|it| it.records_namespace() == Some(&store.app.namespace) && it.owns(&store.app))
         {
-            return Ok(Some(resource.as_keeper()));
+            return Ok(Some(resource.as_owner()));
         }
     }
     Ok(None)
 }
 
-async fn recorded_keeper(store: &Store, recorded: AppResource) -> Result<Option<Keeper>> {
+async fn recorded_owner(store: &Store, recorded: AppResource) -> Result<Option<Owner>> {
     let (group, namespace, name) = (recorded.group, recorded.namespace, recorded.name);
     let Some(api) = Api::among(None).find(|it| it.adapter().kind().group == group) else {
-        return Ok(Some(Keeper::Unseen { namespace, name }));
+        return Ok(Some(Owner::Unseen { namespace, name }));
     };
     match store.cluster.get(&api.scope(&namespace), &name).await {
         Ok(Some(object)) => {
             let resource = Resource { api, object };
-            Ok(resource.keeps(&store.app).then(|| resource.as_keeper()))
+            Ok(resource.owns(&store.app).then(|| resource.as_owner()))
         }
         Ok(None) if !recorded.is_remote => Ok(None),
         Err(error) if !error.has_code(403) => Err(error.into()),
-        _ => Ok(Some(Keeper::Unseen { namespace, name })),
+        _ => Ok(Some(Owner::Unseen { namespace, name })),
     }
 }
