@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use belay_manifest::ObjectId;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::Resource;
+use crate::{Discovery, Resource};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -18,7 +19,27 @@ pub struct Scope {
     selector: Option<(&'static str, String)>,
 }
 
+impl Discovery {
+    /// Where `id` is read from, if its kind is served.
+    pub fn scope_of(&self, id: &ObjectId) -> Option<Scope> {
+        let resource = self.preferred(&id.group, &id.kind)?;
+        Some(Scope::new(resource.clone(), &id.namespace))
+    }
+}
+
 impl Scope {
+    /// Of a kind in version `v1` of its group. `namespace` is none for a cluster-scoped one.
+    pub fn v1(group: &str, kind: &str, plural: &str, namespace: Option<&str>) -> Self {
+        let resource = Resource {
+            group: group.into(),
+            version: "v1".into(),
+            kind: kind.into(),
+            plural: plural.into(),
+            namespaced: namespace.is_some(),
+        };
+        Self::new(Arc::new(resource), namespace.unwrap_or_default())
+    }
+
     pub fn new(resource: Arc<Resource>, namespace: &str) -> Self {
         let namespace = if resource.namespaced {
             namespace.into()

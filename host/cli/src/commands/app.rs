@@ -6,8 +6,8 @@ use belay_operator::steer::{self, Api, Overview, Request, Resource};
 use belay_report::Table;
 use serde_json::{Value, json};
 
+use crate::Session;
 use crate::args::{self, AppResource, Ask};
-use crate::{Session, show};
 
 impl From<args::Api> for Api {
     fn from(api: args::Api) -> Self {

@@ -5,8 +5,8 @@ use belay_operator::catalog::{Gathered, Leaf};
 use belay_report::Table;
 use serde_json::{Value, json};
 
+use crate::Session;
 use crate::args::Catalog;
-use crate::{Session, show};
 
 pub async fn run(command: Catalog, session: &Session) -> Result<()> {
     let Catalog::Values {

@@ -42,10 +42,10 @@ impl From<Exit> for ExitCode {
 
 pub struct Run<'a> {
     /// The command's name.
-    action: &'a str,
-    deployer: &'a Deployer,
-    change: &'a Change,
-    session: &'a Session,
+    pub action: &'a str,
+    pub deployer: &'a Deployer,
+    pub change: &'a Change,
+    pub session: &'a Session,
 }
 
 impl Session {

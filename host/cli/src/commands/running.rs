@@ -8,8 +8,8 @@ use belay_report::Diffs;
 use serde_json::json;
 
 use super::run::Exit;
+use crate::Session;
 use crate::args::{self, Part};
-use crate::{Session, show};
 
 pub async fn get(args: args::Get, session: &Session) -> Result<()> {
     ensure!(

@@ -37,6 +37,15 @@ pub fn print_json(value: &Value) -> Result<()> {
     print(&json_line(value))
 }
 
+/// A command's result, in the form that was asked for.
+pub fn data(json: bool, value: Value, text: impl FnOnce() -> String) -> Result<()> {
+    if json {
+        print_json(&value)
+    } else {
+        print(&text())
+    }
+}
+
 pub fn ending(ending: &Ending, json: bool) -> Result<()> {
     if json {
         return print_json(&ending.json());

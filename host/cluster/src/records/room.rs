@@ -133,7 +133,9 @@ impl Lock {
 
     fn pack(&self, record_kind: RecordKind, value: &impl Serialize) -> Result<Parcel, Error> {
         let parcel = record_kind.pack(&self.store().app, value)?;
-        self.loose().parts.push((parcel.record_kind, parcel.blob.clone()));
+        self.loose()
+            .parts
+            .push((parcel.record_kind, parcel.blob.clone()));
         Ok(parcel)
     }
 

@@ -214,9 +214,17 @@ impl Store {
     }
 
     /// The head or the vault, which has `key` unless it is damaged. Another's object is not ours to mend.
-    async fn own_record(&self, record_kind: RecordKind, key: &str) -> Result<Option<Object>, Error> {
+    async fn own_record(
+        &self,
+        record_kind: RecordKind,
+        key: &str,
+    ) -> Result<Option<Object>, Error> {
         let name = self.app.record_name();
-        match self.cluster.get(&record_kind.scope(&self.app), &name).await? {
+        match self
+            .cluster
+            .get(&record_kind.scope(&self.app), &name)
+            .await?
+        {
             Some(it) if it.label(RECORD_LABEL).is_none() && it.at(&["data", key]).is_null() => {
                 let problem = format!("a {} of this name exists and is not Belay's", it.kind());
                 Err(Error::Record { name, problem })

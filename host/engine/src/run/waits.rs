@@ -344,7 +344,10 @@ impl<'a> Waits<'a> {
 
         let transition = match standing {
             Standing::Done | Standing::Watched(_) => wait.node.take().map(Transition::Finished),
-            Standing::Waiting(_) => wait.node.filter(|_| verdict.unblocks).map(Transition::Unblocked),
+            Standing::Waiting(_) => wait
+                .node
+                .filter(|_| verdict.unblocks)
+                .map(Transition::Unblocked),
             Standing::Failed => Some(Transition::Failed(index)),
         };
         let set = |members: &mut BTreeSet<usize>, inside: bool| {

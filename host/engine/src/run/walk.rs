@@ -259,7 +259,9 @@ impl<'a> Walk<'a> {
         }
         // Rules may be plugins, which must not run on an async thread.
         match tokio::task::block_in_place(|| self.waits.judge()) {
-            Ok(transitions) => transitions.into_iter().for_each(|transition| self.follow(transition)),
+            Ok(transitions) => transitions
+                .into_iter()
+                .for_each(|transition| self.follow(transition)),
             Err(error) => self.progress.stopped = Some(error.to_string()),
         }
     }

@@ -67,7 +67,7 @@ impl Run<'_> {
         let history = store.head().await?.state.history;
         let target = match number {
             Some(number) => (history.iter().find(|it| it.number == number)).with_context(|| {
-                let kept = belay_pipeline::revision_numbers(&history);
+                let kept = belay_pipeline::apps::revision_numbers(&history);
                 format!("there is no revision {number} to roll back to; the app has: {kept}")
             }),
             None => rollback_target(&history)

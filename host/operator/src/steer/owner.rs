@@ -55,8 +55,8 @@ pub async fn owner(store: &Store) -> Result<Option<Owner>> {
             listing => listing?.objects,
         };
         let mut resources = objects.into_iter().map(|object| Resource { api, object });
-        if let Some(resource) =
-            resources.find(|it| it.records_namespace() == Some(&store.app.namespace) && it.owns(&store.app))
+        if let Some(resource) = resources
+            .find(|it| it.records_namespace() == Some(&store.app.namespace) && it.owns(&store.app))
         {
             return Ok(Some(resource.as_owner()));
         }

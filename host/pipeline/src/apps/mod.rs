@@ -14,6 +14,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use crate::history::revision_numbers;
 pub use repair::Repair;
 pub use stored::Stored;
 pub(crate) use stored::{masked_notes, secret_values};

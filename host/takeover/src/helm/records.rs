@@ -6,7 +6,7 @@ use base64::prelude::*;
 use belay_cluster::records::{Predecessor, Store};
 use belay_cluster::{Cluster, Mode, Resource, Scope};
 use belay_manifest::{MAX_INPUT_BYTES, Object, Reader};
-use flate2::Compression;
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 
 use super::ReleaseRef;

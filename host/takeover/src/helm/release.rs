@@ -264,7 +264,12 @@ impl Release {
     }
 
     /// Makes `baseline` describe the release, too.
-    pub(super) fn import(self, wanted: &ReleaseRef, baseline: &mut Baseline, events: &Events) -> Found {
+    pub(super) fn import(
+        self,
+        wanted: &ReleaseRef,
+        baseline: &mut Baseline,
+        events: &Events,
+    ) -> Found {
         self.caveat().into_iter().for_each(|it| events.warn(it));
         let state = &mut baseline.head.state;
         let annotations = [

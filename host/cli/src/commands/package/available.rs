@@ -10,8 +10,8 @@ use belay_report::Table;
 use serde_json::{Value, json};
 
 use super::resource::details;
+use crate::Session;
 use crate::args::{AvailablePackages, GlobalPackages};
-use crate::{Session, show};
 
 /// What `namespace` sees, as far as the user may.
 pub async fn look(

@@ -14,8 +14,8 @@ use serde_json::json;
 use super::account::Account;
 use super::install;
 use super::resource::{self, Resource, description, details};
+use crate::Session;
 use crate::args::{InstallAction, InstalledPackages};
-use crate::{Session, show};
 
 pub async fn run(command: InstalledPackages, session: &Session) -> Result<()> {
     match command {

@@ -9,8 +9,8 @@ use belay_report::Table;
 use serde_json::json;
 
 use super::resource::{self, Resource, description, details};
+use crate::Session;
 use crate::args::{PackageRepositories, RepositorySource};
-use crate::{Session, show};
 
 pub async fn run(command: PackageRepositories, session: &Session) -> Result<()> {
     match command {

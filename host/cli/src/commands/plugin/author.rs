@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::Session;
 use crate::args::{PluginKind, PluginLanguage};
-use crate::show;
 
 pub fn new(
     name: &str,

@@ -11,7 +11,6 @@ use serde_json::json;
 
 use crate::Session;
 use crate::args::{PluginInstall, PluginPush, PluginRegistry};
-use crate::show;
 
 pub async fn push(args: PluginPush, session: &Session) -> Result<()> {
     let (file, reference) = args.file_and_reference();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use belay_cluster::{Cluster, Mode, Resource, Scope};
+use belay_cluster::{Cluster, Mode, Scope};
 use belay_engine::{Op, Plan, Write};
 use belay_manifest::{Object, items};
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ impl<'a> Reviewer<'a> {
                 && (kind == "ClusterRole" || role.namespace() == namespace)
         };
         let mut planned = self.plan.writes().filter_map(|write| write.wanted);
-        let scope = Scope::new(Resource::v1(RBAC, kind, &plural, kind == "Role"), namespace);
+        let scope = Scope::v1(RBAC, kind, &plural, (kind == "Role").then_some(namespace));
         let role = match planned.find(is_role) {
             Some(planned) => planned.clone(),
             None => self.cluster.get(&scope, name).await?.unwrap_or_default(),
@@ -87,13 +87,14 @@ impl<'a> Reviewer<'a> {
             return Ok(*answer);
         }
         let (kind, plural) = ("SelfSubjectAccessReview", "selfsubjectaccessreviews");
-        let resource = Resource::v1("authorization.k8s.io", kind, plural, false);
+        let scope = Scope::v1("authorization.k8s.io", kind, plural, None);
         let field = match attributes["path"] {
             Value::Null => "resourceAttributes",
             _ => "nonResourceAttributes",
         };
-        let review = json!({"apiVersion": resource.api_version(), "kind": kind, "spec": {field: attributes}});
-        let (scope, review) = (Scope::new(resource, ""), Object(review));
+        let version = scope.resource.api_version();
+        let review =
+            Object(json!({"apiVersion": version, "kind": kind, "spec": {field: attributes}}));
         let answer = self.cluster.create(&scope, &review, Mode::DryRun).await?;
         let allowed = answer.at(&["status", "allowed"]) == true;
         self.answers.insert(attributes.clone(), allowed);
