@@ -62,20 +62,14 @@ impl Resource {
 
     /// The versions that a CustomResourceDefinition serves.
     pub fn defined_by(definition: &Object) -> impl Iterator<Item = Self> {
-        let served = definition
-            .items(&["spec", "versions"])
-            .iter()
-            .filter(|version| version["served"] != false);
-        served.map(|version| Self {
+        let versions = definition.items(&["spec", "versions"]).iter();
+        let served = versions.filter(|version| version["served"] != false);
+        let plural = definition.name().split('.').next().unwrap_or_default();
+        served.map(move |version| Self {
             group: definition.text(&["spec", "group"]).into(),
             version: text(&version["name"]),
             kind: definition.text(&["spec", "names", "kind"]).into(),
-            plural: definition
-                .name()
-                .split('.')
-                .next()
-                .unwrap_or_default()
-                .into(),
+            plural: plural.into(),
             namespaced: definition.text(&["spec", "scope"]) == "Namespaced",
         })
     }
@@ -159,14 +153,10 @@ impl Discovery {
     /// These kinds, and those that the CRDs among `documents` define.
     pub fn with_kinds_of(&self, documents: &[Document]) -> Self {
         let mut all = self.clone();
-        let definitions = documents
-            .iter()
-            .filter(|document| document.object.is_definition());
+        let definitions = documents.iter().filter(|it| it.object.is_definition());
         for resource in definitions.flat_map(|document| Resource::defined_by(&document.object)) {
-            if all
-                .exact(&resource.group, &resource.kind, &resource.version)
-                .is_none()
-            {
+            let known = all.exact(&resource.group, &resource.kind, &resource.version);
+            if known.is_none() {
                 all.add(resource, true, false);
             }
         }
@@ -185,12 +175,8 @@ impl Discovery {
     }
 
     fn add(&mut self, resource: Resource, storable: bool, scalable: bool) {
-        let versions = self
-            .groups
-            .entry(resource.group.clone())
-            .or_default()
-            .entry(resource.kind.clone())
-            .or_default();
+        let kinds = self.groups.entry(resource.group.clone()).or_default();
+        let versions = kinds.entry(resource.kind.clone()).or_default();
         versions.push(Served {
             resource: Arc::new(resource),
             storable,
@@ -213,24 +199,16 @@ impl Discovery {
                     plural: text(&entry["resource"]),
                     namespaced: entry["scope"] == "Namespaced",
                 };
-                let scalable = items(&entry["subresources"])
-                    .iter()
-                    .any(|sub| sub["subresource"] == "scale");
-                self.add(
-                    resource,
-                    is_storable(items(&entry["verbs"]).iter().filter_map(Value::as_str)),
-                    scalable,
-                );
+                let mut subresources = items(&entry["subresources"]).iter();
+                let scalable = subresources.any(|it| it["subresource"] == "scale");
+                let verbs = items(&entry["verbs"]).iter().filter_map(Value::as_str);
+                self.add(resource, is_storable(verbs), scalable);
             }
         }
     }
 
     fn add_listed(&mut self, group: &str, version: &str, list: &APIResourceList) {
-        for entry in list
-            .resources
-            .iter()
-            .filter(|entry| !entry.name.contains('/'))
-        {
+        for entry in list.resources.iter().filter(|it| !it.name.contains('/')) {
             let resource = Resource {
                 group: group.into(),
                 version: version.into(),
@@ -238,15 +216,10 @@ impl Discovery {
                 plural: entry.name.clone(),
                 namespaced: entry.namespaced,
             };
-            let scalable = list
-                .resources
-                .iter()
-                .any(|other| other.name.strip_suffix("/scale") == Some(&entry.name));
-            self.add(
-                resource,
-                is_storable(entry.verbs.iter().map(String::as_str)),
-                scalable,
-            );
+            let scale = format!("{}/scale", entry.name);
+            let scalable = list.resources.iter().any(|it| it.name == scale);
+            let verbs = entry.verbs.iter().map(String::as_str);
+            self.add(resource, is_storable(verbs), scalable);
         }
     }
 }
@@ -256,10 +229,7 @@ fn text(value: &Value) -> String {
 }
 
 fn is_storable<'a>(verbs: impl Iterator<Item = &'a str>) -> bool {
-    verbs
-        .filter(|verb| matches!(*verb, "list" | "delete"))
-        .count()
-        == 2
+    verbs.filter(|it| matches!(*it, "list" | "delete")).count() == 2
 }
 
 impl Cluster {
@@ -274,10 +244,8 @@ impl Cluster {
                     ..Request::get(path.into(), "discover its kinds".into())
                 })
             };
-            match (
-                futures::try_join!(ask("/api", 0), ask("/apis", 1))?,
-                known.take(),
-            ) {
+            let answers = futures::try_join!(ask("/api", 0), ask("/apis", 1))?;
+            match (answers, known.take()) {
                 ((None, None), Some(known)) => return Ok(known.1.clone()),
                 ((Some((core, first)), Some((groups, second))), _) => {
                     let discovery = self.read_groups(&core, &groups).await;
@@ -294,36 +262,26 @@ impl Cluster {
 
     async fn read_groups(&self, core: &Value, groups: &Value) -> Discovery {
         let mut discovery = Discovery::default();
-        items(&core["items"])
-            .iter()
-            .chain(items(&groups["items"]))
-            .for_each(|group| discovery.add_aggregated(group));
+        for group in items(&core["items"]).iter().chain(items(&groups["items"])) {
+            discovery.add_aggregated(group);
+        }
 
         // Servers before 1.27, and some proxies, only name their groups.
-        let mut named: Vec<_> = items(&core["versions"])
-            .iter()
-            .map(|version| (String::new(), text(version)))
-            .collect();
+        let versions = items(&core["versions"]).iter();
+        let mut named = Vec::from_iter(versions.map(|it| (String::new(), text(it))));
         for group in items(&groups["groups"]) {
-            named.extend(
-                items(&group["versions"])
-                    .iter()
-                    .map(|version| (text(&group["name"]), text(&version["version"]))),
-            );
+            let versions = items(&group["versions"]).iter();
+            named.extend(versions.map(|it| (text(&group["name"]), text(&it["version"]))));
         }
         let lists = stream::iter(named).map(|(group, version)| async move {
-            let path = if group.is_empty() {
-                path(["api", &version])
-            } else {
-                path(["apis", &group, &version])
+            let path = match group.as_str() {
+                "" => path(["api", &version]),
+                group => path(["apis", group, &version]),
             };
             let list = self
                 .json::<APIResourceList>(Request::get(path, format!("discover {group}/{version}")));
-            (
-                group,
-                version,
-                tokio::time::timeout(GROUP_TIMEOUT, list).await,
-            )
+            let list = tokio::time::timeout(GROUP_TIMEOUT, list).await;
+            (group, version, list)
         });
         for (group, version, list) in lists.buffered(32).collect::<Vec<_>>().await {
             match list {
@@ -336,12 +294,9 @@ impl Cluster {
 
     /// The schemas of a group's kinds. Anyone may read these, unlike CRDs.
     pub async fn schemas(&self, group: &str, version: &str) -> Result<Value, Error> {
-        let request = Request::get(
-            path(["openapi", "v3", "apis", group, version]),
-            format!("read the schemas of {group}/{version}"),
-        );
-        Ok(Object(self.json(request).await?)
-            .remove(&["components", "schemas"])
-            .unwrap_or_default())
+        let path = path(["openapi", "v3", "apis", group, version]);
+        let request = Request::get(path, format!("read the schemas of {group}/{version}"));
+        let schemas = Object(self.json(request).await?).remove(&["components", "schemas"]);
+        Ok(schemas.unwrap_or_default())
     }
 }

@@ -82,19 +82,14 @@ impl Deployer {
         let (engine, mut baseline) = (engine?, baseline?);
         self.store.cluster.check_version().await?;
         let deletes = matches!(wanted, Wanted::Deleted);
-        if let Some(refusal) = baseline
-            .vault_refusal
-            .clone()
-            .filter(|_| !planning.engine.preview && !deletes)
-        {
+        let needs_vault = !planning.engine.preview && !deletes;
+        if let Some(refusal) = baseline.vault_refusal.clone().filter(|_| needs_vault) {
             return Err(refusal).context(
                 "deploying needs permissions for the Secrets that hold the app's records",
             );
         }
-        let (search, purpose) = (
-            self.search(&engine, &[], planning),
-            takeover::purpose(wanted, planning),
-        );
+        let search = self.search(&engine, &[], planning);
+        let purpose = takeover::purpose(wanted, planning);
         let earlier = match purpose {
             Some(purpose) => belay_takeover::find(&search, &mut baseline, purpose).await?,
             None => None,
@@ -159,10 +154,8 @@ impl Deployer {
                 }
                 let revision = as_deployed(&self.store, history, newest).await?;
                 (planning.engine.skip_hooks, planning.engine.allow_empty) = (true, true);
-                (
-                    planning.directives.never_delete,
-                    planning.directives.keeps_nonces,
-                ) = (revision.partial, true);
+                planning.directives.never_delete = revision.partial;
+                planning.directives.keeps_nonces = true;
                 revision
             }
             Wanted::Revision(_) | Wanted::Undone(_) => {
@@ -176,14 +169,10 @@ impl Deployer {
                 // The consent was for the plan that failed.
                 planning.engine.allow_data_loss &= !matches!(wanted, Wanted::Undone(_));
                 // A failed run's filters and its `--patch` say nothing about the revision before it.
-                (
-                    planning.directives.filter,
-                    planning.directives.change_filter,
-                ) = (None, None);
-                (
-                    planning.engine.allow_empty,
-                    planning.directives.never_delete,
-                ) = (true, revision.partial);
+                planning.directives.filter = None;
+                planning.directives.change_filter = None;
+                planning.directives.never_delete = revision.partial;
+                planning.engine.allow_empty = true;
                 revision
             }
         };
@@ -199,12 +188,8 @@ impl Deployer {
             (search.add_for_deletion(&mut baseline, planning.delete_unowned)).await?;
         }
         for (key, value) in &planning.labels {
-            let stored = baseline
-                .head
-                .state
-                .labels
-                .entry(key.clone())
-                .or_insert_with(|| value.clone());
+            let labels = &mut baseline.head.state.labels;
+            let stored = labels.entry(key.clone()).or_insert_with(|| value.clone());
             ensure!(
                 stored == value,
                 "the app's label `{key}` is `{stored}`, and cannot change"
@@ -243,11 +228,8 @@ impl Deployer {
                 revision: Box::new(revision),
             }
         };
-        let plan = Arc::new(
-            engine
-                .plan(baseline, goal, translation.policy, &planning.engine)
-                .await?,
-        );
+        let plan = engine.plan(baseline, goal, translation.policy, &planning.engine);
+        let plan = Arc::new(plan.await?);
         Ok(Planned {
             _memory: memory,
             engine: engine.clone(),
@@ -274,10 +256,8 @@ impl Deployer {
                 None => {
                     let found = belay_takeover::find(&search, &mut baseline, Purpose::Inspect);
                     if let Some(found) = found.await? {
-                        found
-                            .tool
-                            .import(&found, &search, &mut baseline, false)
-                            .await?;
+                        let import = found.tool.import(&found, &search, &mut baseline, false);
+                        import.await?;
                     }
                 }
             }
@@ -286,14 +266,10 @@ impl Deployer {
                 .await?;
             let plugins = self.plugins.for_app(&rules).await?;
             let chain = tokio::task::block_in_place(|| plugins.chain(translation.rules))?;
+            let ignores = planning.engine.ignore_broken_apis;
+            let plan = engine.plan_wait(baseline, translation.policy, ignores);
             Ok(Survey {
-                plan: engine
-                    .plan_wait(
-                        baseline,
-                        translation.policy,
-                        planning.engine.ignore_broken_apis,
-                    )
-                    .await?,
+                plan: plan.await?,
                 engine,
                 chain,
             })
@@ -339,13 +315,7 @@ impl Deployer {
 
     /// The newest revision, if it holds rules for waiting or deleting.
     async fn stored_rules(&self, baseline: &Baseline) -> Result<Revision> {
-        let Some(last) = baseline
-            .head
-            .state
-            .history
-            .last()
-            .filter(|last| last.has_rules)
-        else {
+        let Some(last) = baseline.newest().filter(|last| last.has_rules) else {
             return Ok(Revision::default());
         };
         let revision = self.store.revision(&last.content).await;
