@@ -14,6 +14,8 @@ Crate = dict[str, Any]
 
 NOTICE = re.compile(r"\.?(un)?(licen[cs]es?|copying|copyright|notices?)(?![a-z])", re.IGNORECASE)
 NOT_COMPILED = {".github", "assets", "benches", "examples", "testcases", "tests"}
+# The standard texts that Rust's toolchain lacks.
+MORE_TEXTS = Path(__file__).parent / "licenses"
 RULE = "=" * 100
 PREFACE = """\
 Belay and its bundled plugins are built from the Rust crates below. Each text follows the crates
@@ -58,6 +60,7 @@ def own_files(crate: Crate) -> list[Path]:
 def standard_files(crate: Crate, texts: Path) -> list[Path]:
     names = re.findall(r"[\w.+-]+", crate["license"] or "")
     files = [texts / f"{name}.txt" for name in names if name not in ("AND", "OR", "WITH")]
+    files = [file if file.exists() else MORE_TEXTS / file.name for file in files]
     present = [file for file in files if file.exists()]
     if not present or (present != files and {"AND", "WITH"} & set(names)):
         sys.exit(f"error: {crate['name']} has no licence file, and {texts} lacks its licence")
