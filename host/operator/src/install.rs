@@ -1,7 +1,7 @@
 //! The operator's own manifests.
 
-use anyhow::Result;
-use belay_cluster::Cluster;
+use anyhow::{Context, Result};
+use belay_cluster::{Cluster, minor_version};
 use belay_engine::Events;
 use belay_manifest::{Object, digest, to_yaml};
 use belay_pipeline::input::Sources;
@@ -29,6 +29,8 @@ const DEFINITION: Kind = Kind::new(
 /// catalogs decide what other namespaces install, and Giant Swarm's own operator, which may still
 /// run, deploys any App as the cluster's admin.
 const EDITABLE: [Kind; 3] = [native::APP, carvel::APP, packaging::INSTALL];
+/// Fields of a CRD, with the minor version from which Kubernetes honours them. An older one refuses or drops them.
+const LATER_FIELDS: [(&str, u32); 2] = [("x-kubernetes-validations", 25), ("selectableFields", 31)];
 const PORT: u16 = 8080;
 /// For the process itself, its watches and caches, and compiling a plugin.
 const MIB_BESIDE_RUNS: usize = 768;
@@ -41,6 +43,18 @@ pub struct Installation {
     /// The names of Secrets in `namespace`.
     pub image_pull_secrets: Vec<String>,
     pub replicas: u16,
+}
+
+fn remove_everywhere(value: &mut Value, field: &str) {
+    let remove = |it| remove_everywhere(it, field);
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, _| name != field);
+            fields.values_mut().for_each(remove);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove),
+        _ => {}
+    }
 }
 
 fn labels() -> Value {
@@ -68,8 +82,12 @@ fn roles_for_users(prefix: &str, definitions: &[Object]) -> [Object; 2] {
 }
 
 impl Installation {
-    /// The Namespace comes first, unless there are only CRDs.
-    pub fn manifests(&self) -> Result<Vec<Object>> {
+    /// The Namespace comes first, unless there are only CRDs. Without a version, they are for the newest Kubernetes.
+    pub fn manifests(&self, kube_version: Option<&str>) -> Result<Vec<Object>> {
+        let minor = kube_version.map_or(Ok(u32::MAX), |it| {
+            minor_version(it)
+                .with_context(|| format!("`{it}` is not a Kubernetes version such as 1.28"))
+        })?;
         self.scope.check()?;
         belay_cluster::records::App::new(NAME, &self.namespace)?;
         let (mut definitions, mut rules, mut cluster_rules) = (Vec::new(), Vec::new(), Vec::new());
@@ -81,6 +99,9 @@ impl Installation {
             cluster_rules.extend(family.cluster_rules);
         }
         for definition in &mut definitions {
+            for (field, _) in LATER_FIELDS.iter().filter(|(_, since)| minor < *since) {
+                remove_everywhere(&mut definition.0, field);
+            }
             definition.set(&["metadata", "labels", MANAGED_BY], "belay");
             // With a CRD go all its Apps, and with those all that they have deployed.
             definition.set_annotation("belay.dev/delete-strategy", Some("orphan"));
@@ -220,7 +241,7 @@ impl Installation {
         events: &Events,
     ) -> Result<Wanted> {
         let mut text = String::new();
-        let manifests = self.manifests()?;
+        let manifests = self.manifests(Some(&cluster.version().await?))?;
         for object in manifests.iter().filter(|it| it.kind() != "Namespace") {
             let live = match object.is_definition() {
                 true => cluster.get(&DEFINITION.scope(""), object.name()).await?,

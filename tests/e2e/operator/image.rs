@@ -38,8 +38,7 @@ fn forward_to_api_server(t: &Test) -> SocketAddr {
 
 /// The operator's manifests, changed only in how the pod finds the API server.
 fn manifests(t: &Test, image: &str, server: SocketAddr) -> Vec<Value> {
-    let print = t.belay(&["operator", "install", "--print", "--json", "--image", image]);
-    let print = print.args(["-n", &t.namespace, "--namespaces", &t.namespace]);
+    let print = t.print_operator(image).args(["--namespaces", &t.namespace]);
     let mut objects = print.run().succeeds().json_lines();
     objects.retain(|it| it["kind"] != "Namespace" && !is_aggregated(it));
     let pod = &mut objects.last_mut().expect("the Deployment")["spec"]["template"]["spec"];

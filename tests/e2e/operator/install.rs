@@ -43,6 +43,21 @@ fn there_is_no_default_image() {
 }
 
 #[test]
+fn crds_have_only_the_fields_that_their_kubernetes_knows() {
+    let t = Test::offline();
+    let print = |version: &str| {
+        t.belay(&["operator", "install", "--print", "--crds-only"])
+            .args(["--carvel", "--giantswarm", "--kube-version", version])
+            .run()
+    };
+    let (rules, fields) = ("x-kubernetes-validations", "selectableFields");
+    (print("1.24").succeeds().never_says(rules)).never_says(fields);
+    (print("v1.25.3-eks-1").succeeds().stdout_has(rules)).never_says(fields);
+    (print("1.31.0").succeeds().stdout_has(rules)).stdout_has(fields);
+    print("latest").fails().stderr_has("`latest`");
+}
+
+#[test]
 fn beside_kapp_controller_its_crd_stays_and_only_adopted_apps_are_served() {
     let t = Test::with_private_cluster();
     t.deployer();

@@ -78,12 +78,18 @@ impl Test {
         }
     }
 
-    /// What `operator install` would deploy into the test's namespace.
+    /// Prints what `operator install` would deploy into the test's namespace.
+    pub fn print_operator(&self, image: &str) -> super::process::Call {
+        static VERSION: std::sync::OnceLock<Value> = std::sync::OnceLock::new();
+        let ask = || self.kubectl(&["get", "--raw=/version"]).run().succeeds();
+        let version = VERSION.get_or_init(|| ask().json())["gitVersion"].as_str();
+        self.belay(&["operator", "install", "--print", "--json", "--image", image])
+            .args(["-n", &self.namespace])
+            .args(["--kube-version", version.expect("the server has a version")])
+    }
+
     pub fn operator_manifests(&self, flags: &[String]) -> Vec<Value> {
-        let print = self.belay(&["operator", "install", "--print", "--json", "-n"]);
-        let print = print
-            .arg(&self.namespace)
-            .args(["--image", super::manifests::IMAGE]);
+        let print = self.print_operator(super::manifests::IMAGE);
         let print = print.args(flags).run().succeeds();
         print.json_lines()
     }

@@ -60,6 +60,9 @@ pub struct InstallOperator {
     /// Print the manifests and stop; needs no cluster
     #[arg(long)]
     pub print: bool,
+    /// The Kubernetes version to print for, if it is older than 1.31
+    #[arg(long, value_name = "VERSION", requires = "print")]
+    pub kube_version: Option<String>,
     #[command(flatten)]
     pub change: Change,
 }

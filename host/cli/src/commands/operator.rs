@@ -53,7 +53,7 @@ async fn install(args: InstallOperator, session: &Session) -> Result<Exit> {
         replicas: args.replicas,
     };
     if args.print {
-        for object in installation.manifests()? {
+        for object in installation.manifests(args.kube_version.as_deref())? {
             show::data(session.json, object.0.clone(), || {
                 format!("---\n{}", to_yaml(&object.0))
             })?;

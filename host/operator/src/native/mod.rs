@@ -52,6 +52,7 @@ impl Adapter for Native {
     }
 
     async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination> {
+        check_identity(&ctx.object)?;
         common::destination(ctx, belay::name(&ctx.object), belay::options(&ctx.object))
     }
 
@@ -65,5 +66,32 @@ impl Adapter for Native {
 
     fn recall(&self, object: &Object) -> Recalled {
         status::recall(object)
+    }
+}
+
+/// Before Kubernetes 1.25 the CRD lets both through, and the App would deploy to the wrong cluster.
+fn check_identity(object: &Object) -> Result<()> {
+    let has = |field| !object.at(&["spec", field]).is_null();
+    anyhow::ensure!(
+        !(has("serviceAccountName") && has("cluster")),
+        "set exactly one of serviceAccountName and cluster"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_app_has_one_identity() {
+        let is_taken = |spec| check_identity(&Object(json!({"spec": spec}))).is_ok();
+        assert!(is_taken(json!({"serviceAccountName": "it"})));
+        assert!(is_taken(json!({"cluster": {}})));
+        assert!(!is_taken(
+            json!({"serviceAccountName": "it", "cluster": {}})
+        ));
     }
 }

@@ -129,6 +129,7 @@ impl Runtime {
 
     async fn controllers(self: &Arc<Self>) -> Result<Vec<Arc<dyn Controller>>> {
         let discovery = self.cluster.discover().await?;
+        self.cluster.check_version().await?;
         let families = self.scope.families().into_iter();
         let controllers = Vec::from_iter(families.flat_map(|it| it.controllers));
         let mut is_any_defined = false;
