@@ -65,10 +65,7 @@ fn adoption_restarts_no_pod_and_keeps_what_was_allocated() {
             "data",
             json!({"spec": claim}),
         ),
-        pod("single", "true").set(
-            "/spec/schedulingGates",
-            json!([{"name": "belay.test/never"}]),
-        ),
+        pod("single", "true").set("/spec/schedulerName", "absent"),
     ];
     by_kubectl(&t, "apply", &objects).run().succeeds();
     let names = [

@@ -60,8 +60,7 @@ impl Edit for Value {
     }
 
     fn gated(self) -> Value {
-        let gates = json!([{"name": "belay.test/never"}]);
-        self.set("/spec/template/spec/schedulingGates", gates)
+        self.set("/spec/template/spec/schedulerName", "absent")
     }
 }
 

@@ -38,7 +38,7 @@ fn invalid() -> Vec<(Value, &'static str)> {
 
 /// Never scheduled, so only admission judges it.
 fn gated_pod(field: &str, value: &str) -> Value {
-    let spec = json!({"schedulingGates": [{"name": "belay.test/never"}], field: value});
+    let spec = json!({"schedulerName": "absent", field: value});
     pod("tenth", "true").with(json!({"spec": spec}))
 }
 
