@@ -8,12 +8,26 @@ mod show;
 use std::process::ExitCode;
 
 use args::{Cli, Command};
+use clap::error::ContextKind;
 use session::Session;
+
+/// A key or a kubeconfig that starts with dashes is taken for a flag, which clap would quote.
+fn without_content(usage: clap::Error) -> clap::Error {
+    let argument = usage.get(ContextKind::InvalidArg).map(ToString::to_string);
+    match argument.is_some_and(|it| belay_manifest::looks_like_content(&it)) {
+        true => clap::Error::raw(
+            usage.kind(),
+            "an argument seems to hold a file's content; pass the file's path\n",
+        ),
+        false => usage,
+    }
+}
 
 fn main() -> ExitCode {
     let cli = match Cli::read(std::env::args_os()) {
         Ok(cli) => cli,
         Err(usage) => {
+            let usage = without_content(usage);
             let _ = usage.print();
             // clap's own code for wrong usage, 2, means "no changes" here.
             return ExitCode::from(u8::from(usage.use_stderr()));

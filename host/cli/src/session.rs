@@ -33,9 +33,18 @@ pub struct Session {
 
 /// `$BELAY_NAME` or, as kapp's users have it, `$KAPP_NAME`.
 fn variable(name: &str) -> Option<String> {
-    let read = |prefix| std::env::var(format!("{prefix}_{name}")).ok();
+    let read = |prefix| {
+        let value = std::env::var_os(format!("{prefix}_{name}"))?;
+        Some(value.to_string_lossy().into_owned())
+    };
     let mut values = ["BELAY", "KAPP"].into_iter().filter_map(read);
     values.find(|value| !value.is_empty())
+}
+
+/// `BELAY_NAME`, if it is set but empty, as a missing CI secret leaves it. kapp's may be empty.
+fn empty_variable(name: &str) -> Option<String> {
+    let name = format!("BELAY_{name}");
+    std::env::var_os(&name)?.is_empty().then_some(name)
 }
 
 /// Fills in kapp's placeholder for the API server of the cluster that this process runs in.
@@ -156,17 +165,26 @@ impl Session {
 
     pub fn access(&self) -> Access {
         let (global, mut access) = (&self.global, self.given_access());
+        let mut empty = None;
         // A file and a text are two ways to say one thing, so either flag beats both variables.
         if !access.is_chosen() {
             access.inline = variable("KUBECONFIG_YAML");
+            empty = empty_variable("KUBECONFIG_YAML");
+            if access.inline.is_none() && access.kubeconfig.is_none() {
+                empty = empty.or_else(|| empty_variable("KUBECONFIG"));
+            }
             access.kubeconfig =
                 (access.kubeconfig).or_else(|| variable("KUBECONFIG").map(Into::into));
+        }
+        if global.context.is_none() {
+            empty = empty.or_else(|| empty_variable("KUBECONFIG_CONTEXT"));
         }
         let qps = global.kube_api_qps.filter(|rate| *rate > 0.0);
         Access {
             kubeconfig: access.kubeconfig,
             inline: access.inline.map(|text| with_own_cluster(&text)),
             context: (global.context.clone()).or_else(|| variable("KUBECONFIG_CONTEXT")),
+            empty_variable: empty,
             rate: qps.map(|rate| (rate, global.kube_api_burst)),
         }
     }

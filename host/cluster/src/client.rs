@@ -338,7 +338,10 @@ impl Cluster {
             return Error::memory(&request.action, *refusal);
         }
         self.note_outage();
-        let (cause, obstacle) = explain(cause);
+        let (mut cause, obstacle) = explain(cause);
+        if self.shared.transport.lacks_scheme && !self.history().has_answered {
+            cause += "; if the server uses TLS, start the kubeconfig's `server` with https://";
+        }
         Error::Unreachable {
             server: self.server().into(),
             action: request.action.clone(),

@@ -40,6 +40,8 @@ pub struct Transport {
     connector: Connector,
     pool: Mutex<(Option<Identity>, Pool)>,
     pub may_compress: bool,
+    /// The kubeconfig's `server` has none, so plain HTTP may not be what was meant.
+    pub lacks_scheme: bool,
 }
 
 impl Transport {
@@ -66,6 +68,7 @@ impl Transport {
             pool: Mutex::new((None, pool(connector.clone()))),
             connector,
             may_compress: !server.disable_compression,
+            lacks_scheme: !server.server.contains("://"),
         })
     }
 

@@ -134,3 +134,11 @@ async fn an_old_server_gets_no_write() {
     );
     assert!(requests.try_iter().all(|it| it.starts_with("GET ")));
 }
+
+#[tokio::test]
+async fn a_silent_server_without_a_scheme_may_want_https() {
+    let (cluster, _requests) = answering(Vec::new()).await;
+    let scope = Scope::new(Resource::core("ConfigMap", "configmaps"), "shop");
+    let said = cluster.list(&scope).await.err().unwrap().to_string();
+    assert!(said.contains("`server` with https://"), "{said}");
+}

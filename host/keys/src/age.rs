@@ -5,7 +5,7 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::attempt::Attempt;
-use crate::holder::{Holder, read};
+use crate::holder::{Holder, read_named};
 use crate::{Answer, MasterKey, Opened};
 
 /// Whether a file of identities is itself encrypted, as with a passphrase.
@@ -42,6 +42,12 @@ fn more_files(attempt: &Attempt, recipient: &str) -> Vec<(String, Opened)> {
             once(&format!("${variable}"), recipient, &|| {
                 let words = shlex::split(command).ok_or("a quote is not closed")?;
                 let words = Vec::from_iter(words.iter().map(String::as_str));
+                if words
+                    .first()
+                    .is_some_and(|it| it.starts_with("AGE-") || it.starts_with("-----"))
+                {
+                    return Err("it takes a command, but seems to hold a key".into());
+                }
                 attempt.run(&words, &[("SOPS_AGE_RECIPIENT", recipient)], &[])
             });
         }
@@ -52,10 +58,14 @@ fn more_files(attempt: &Attempt, recipient: &str) -> Vec<(String, Opened)> {
 fn ssh_keys(holder: &Holder) -> Vec<(String, Opened)> {
     let usual = [".ssh/id_ed25519", ".ssh/id_rsa"].map(|it| holder.at_home(it));
     let usual = usual.into_iter().flatten().filter(|it| it.exists());
-    let named = holder.path("SOPS_AGE_SSH_PRIVATE_KEY_FILE").into_iter();
+    let variable = "SOPS_AGE_SSH_PRIVATE_KEY_FILE";
+    let named = holder.path(variable).into_iter();
     let file = |path: std::path::PathBuf| {
         let name = path.display().to_string();
-        (name.clone(), holder.kept.success(&name, || read(&path)))
+        (
+            name.clone(),
+            holder.kept.success(&name, || read_named(variable, &path)),
+        )
     };
     named.chain(usual).map(file).collect()
 }

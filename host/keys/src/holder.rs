@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use belay_manifest::{Reader, decode};
+use belay_manifest::{Reader, decode, misplaced_content};
 
 use crate::attempt::Memo;
 use crate::{Opened, pgp};
@@ -82,9 +82,26 @@ impl Holder {
         let default = directory.map(|it| it.join("sops/age/keys.txt"));
         let named = user.path("SOPS_AGE_KEY_FILE");
         for path in named.into_iter().chain(default.filter(|it| it.exists())) {
-            match read(&path) {
+            match read_named("SOPS_AGE_KEY_FILE", &path) {
                 Ok(bytes) => user.age.push((path.display().to_string(), bytes)),
                 Err(problem) => user.problems.push(problem),
+            }
+        }
+        let inline = user.variables.get("SOPS_AGE_KEY");
+        if inline.is_some_and(|it| it.trim().is_empty()) {
+            user.problems
+                .push("$SOPS_AGE_KEY is set, but holds no key".into());
+        }
+        for (name, bytes) in &user.age {
+            let text = String::from_utf8_lossy(bytes);
+            if text
+                .lines()
+                .map(str::trim)
+                .all(|it| it.is_empty() || it.starts_with('#'))
+            {
+                user.problems.push(format!(
+                    "{name} holds no key (a line that starts with # is a comment)"
+                ));
             }
         }
         user
@@ -146,7 +163,7 @@ impl Holder {
     ) -> Result<Option<String>, String> {
         let usual = || self.at_home(usual?).filter(|it| it.exists());
         let text = |path: PathBuf| {
-            let bytes = read(&path)?;
+            let bytes = read_named(variable, &path)?;
             let text = decode(&path.display().to_string(), &bytes);
             Ok(text.map_err(|it| it.to_string())?.trim().into())
         };
@@ -164,4 +181,15 @@ impl Holder {
 
 pub fn read(path: &Path) -> Opened {
     belay_budget::read_file(path).map_err(|it| format!("cannot read `{}`: {it}", path.display()))
+}
+
+/// For a path that `variable` may have given.
+pub fn read_named(variable: &str, path: &Path) -> Opened {
+    let instead = match variable {
+        "SOPS_AGE_KEY_FILE" => Some("$SOPS_AGE_KEY"),
+        "GOOGLE_APPLICATION_CREDENTIALS" => Some("$GOOGLE_CREDENTIALS"),
+        "VAULT_CACERT" => Some("$VAULT_CACERT_BYTES"),
+        _ => None,
+    };
+    read(path).map_err(|it| misplaced_content(path, &format!("${variable}"), instead).unwrap_or(it))
 }

@@ -104,8 +104,12 @@ impl Redactor {
 
     pub fn learn_value(&mut self, value: &[u8]) {
         self.learn_spellings(value);
+        let text = std::str::from_utf8(value).unwrap_or_default();
+        for number in as_floats(text) {
+            self.learn_spellings(number.as_bytes());
+        }
         // A program that cannot connect prints a part of the URL, or the password alone.
-        for password in passwords(std::str::from_utf8(value).unwrap_or_default()) {
+        for password in passwords(text) {
             self.learn_spellings(password.as_bytes());
         }
     }
@@ -142,9 +146,18 @@ impl Redactor {
     /// Learns a value that its owner has encrypted, which no review needs, however short it is.
     pub fn learn_decrypted(&mut self, value: &str) {
         self.learn_value(value.as_bytes());
-        if (SHORTEST_IN_TEXT..SHORTEST_IN_MANIFESTS).contains(&value.len()) {
-            self.short.insert(value.into());
-        }
+        let spellings = as_floats(value).into_iter().chain([value.to_owned()]);
+        let short = SHORTEST_IN_TEXT..SHORTEST_IN_MANIFESTS;
+        self.short
+            .extend(spellings.filter(|it| short.contains(&it.len())));
+    }
+
+    fn knows_number(&self, number: String) -> bool {
+        let mut spellings = as_floats(&number).into_iter().chain([number]);
+        spellings.any(|it| match it.len() < SHORTEST_IN_MANIFESTS {
+            true => self.short.contains(&it),
+            false => self.pieces.contains(&it),
+        })
     }
 
     fn add(&mut self, mut text: &str) {
@@ -200,7 +213,7 @@ impl Redactor {
             }
             Value::String(text) if self.short.contains(text) => *value = MASK.into(),
             Value::Number(number)
-                if !self.short.is_empty() && self.short.contains(&number.to_string()) =>
+                if !self.pieces.is_empty() && self.knows_number(number.to_string()) =>
             {
                 *value = MASK.into()
             }
@@ -249,6 +262,23 @@ impl Redactor {
         let long = long.map(|(start, value)| start..start + value.len());
         pieces.chain(long).collect()
     }
+}
+
+/// The other ways in which Go prints a number, since Helm reads each one in its values as a float.
+fn as_floats(text: &str) -> Vec<String> {
+    let number = text.trim().parse::<f64>().unwrap_or_default();
+    let scientific = format!("{number:e}");
+    let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
+    let exponent: i32 = exponent.parse().unwrap_or_default();
+    let mut spellings = Vec::new();
+    if !(-4..6).contains(&exponent) {
+        spellings.push(format!("{digits}e{exponent:+03}"));
+    }
+    // `toJson` and `int64` write no exponent, but a float has lost the last digits by then.
+    if (15..21).contains(&exponent) {
+        spellings.extend([number.to_string(), format!("{number:.0}")]);
+    }
+    spellings
 }
 
 fn source(layer: &Unescaped, span: Range<usize>) -> Range<usize> {
@@ -384,5 +414,35 @@ mod tests {
             json!({"same": MASK, "edited": "(secret, changed)", "new": MASK})
         );
         assert_eq!(before.annotation(LAST_APPLIED), Some(MASK));
+    }
+
+    #[test]
+    fn a_number_is_found_as_go_prints_it() {
+        let mut redactor = Redactor::default();
+        for value in [
+            "987654321012",
+            "1200000",
+            "0.00001234",
+            "1234567890123456789",
+        ] {
+            redactor.learn_decrypted(value);
+        }
+        for text in [
+            "9.87654321012e+11",
+            "1.2e+06",
+            "1.234e-05",
+            "1234567890123456800",
+        ] {
+            assert_eq!(redactor.text(text), MASK, "{text}");
+        }
+        let mut manifest = json!([
+            "9.87654321012e+11",
+            "1.2e+06",
+            987_654_321_012_u64,
+            9.876_543_210_12e11,
+            1_300_000
+        ]);
+        redactor.manifest(&mut manifest);
+        assert_eq!(manifest, json!([MASK, MASK, MASK, MASK, 1_300_000]));
     }
 }

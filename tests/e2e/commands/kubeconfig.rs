@@ -251,3 +251,35 @@ fn a_malformed_proxy_is_named_without_its_password() {
         run.fails().never_says("hunter2");
     }
 }
+
+#[test]
+fn an_empty_variable_of_belays_chooses_no_other_cluster() {
+    let test = Test::new();
+    for name in ["KUBECONFIG_YAML", "KUBECONFIG", "KUBECONFIG_CONTEXT"] {
+        let own = format!("BELAY_{name}");
+        let run = diff(&test).env(&own, "").run().fails();
+        let run = run.stderr_has(&format!("${own} is set, but empty"));
+        assert!(run.requests().is_empty());
+        let kapps = diff(&test).env(&format!("KAPP_{name}"), "");
+        targets(&test, kapps, "local", &test.namespace);
+        let flags = diff(&test).env(&own, "").arg("--context=local");
+        let flags = flags.arg("--kubeconfig").arg(&test.admin().kubeconfig);
+        targets(&test, flags, "local", &test.namespace);
+    }
+}
+
+#[test]
+fn content_in_place_of_a_path_is_not_quoted() {
+    let test = Test::offline();
+    test.write("a.yaml", yaml(&[config_map("a", &[])]));
+    for content in ["AGE-SECRET-KEY-1HUNTER2", "-----BEGIN KEY-----\nHUNTER2"] {
+        for call in [
+            test.belay(&["list", "--kubeconfig", content]),
+            test.belay(&["list"]).env("KUBECONFIG", content),
+            test.belay(&["render", "-f", "a.yaml", "--secret-input", content]),
+        ] {
+            let run = call.run().fails().stderr_has("a file's content");
+            run.never_says("HUNTER2");
+        }
+    }
+}

@@ -2,13 +2,17 @@
 //!
 //! No error quotes a value, and no type here has `Debug`: most of them hold credentials.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belay_manifest::{Reader, decode, drop_nulls};
+use belay_manifest::{Reader, decode, drop_nulls, items, misplaced_content};
 use serde::Deserialize;
 use serde_json::Value;
+
+/// The YAML reader's advice, which suits manifests.
+const SEPARATE: &str = "is a `---` missing between two objects?";
+const MERGE: &str = "keep each kubeconfig in a file of its own, and list the files in $KUBECONFIG";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -169,16 +173,32 @@ pub fn is_set(path: &Path) -> bool {
 
 pub fn read_document(path: &Path) -> Result<Value, String> {
     let name = path.display().to_string();
-    let bytes = belay_budget::read_file(path).map_err(|error| format!("{name}: {error}"))?;
+    let bytes = belay_budget::read_file(path).map_err(|error| {
+        let instead = Some("$BELAY_KUBECONFIG_YAML");
+        misplaced_content(path, "--kubeconfig or its variable", instead)
+            .unwrap_or_else(|| format!("{name}: {error}"))
+    })?;
     document(&name, &bytes)
 }
 
-/// The first document, without its nulls.
+/// The only document, without its nulls. Of two entries with one name, either might be meant.
 pub fn document(name: &str, bytes: &[u8]) -> Result<Value, String> {
     let documents = decode(name, bytes).and_then(|text| Reader::new(true).values(name, &text));
-    let documents = documents.map_err(|error| error.to_string())?;
+    let documents = documents.map_err(|error| error.to_string().replace(SEPARATE, MERGE))?;
+    if documents.len() > 1 {
+        return Err(format!("{name} has several documents; {MERGE}"));
+    }
     let mut first = documents.into_iter().next().unwrap_or_default();
     drop_nulls(&mut first);
+    for list in ["clusters", "users", "contexts"] {
+        let mut seen = BTreeSet::new();
+        let mut names = items(&first[list])
+            .iter()
+            .filter_map(|it| it["name"].as_str());
+        if let Some(twice) = names.find(|it| !seen.insert(*it)) {
+            return Err(format!("{name} has two {list} named `{twice}`"));
+        }
+    }
     Ok(first)
 }
 
@@ -190,5 +210,12 @@ pub fn content(field: &str, data: &str, file: &Path) -> Result<Option<Vec<u8>>, 
         return bytes.map_err(|_| format!("`{field}-data` is not base64"));
     }
     let bytes = is_set(file).then(|| belay_budget::read_file(file));
-    (bytes.transpose()).map_err(|it| format!("cannot read the `{field}` {}: {it}", file.display()))
+    bytes.transpose().map_err(|error| {
+        let instead = match field {
+            "tokenFile" => "`token`".into(),
+            _ => format!("`{field}-data`, in base64"),
+        };
+        misplaced_content(file, &format!("`{field}`"), Some(&instead))
+            .unwrap_or_else(|| format!("cannot read the `{field}` {}: {error}", file.display()))
+    })
 }

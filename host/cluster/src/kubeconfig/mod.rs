@@ -3,12 +3,14 @@
 pub(crate) mod file;
 mod pod;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use belay_manifest::misplaced_content;
 use belay_proxy::Proxies;
 use url::Url;
 
-use self::file::{Kubeconfig, Server, User, find};
+use self::file::{Kubeconfig, Server, User, find, is_set};
 use self::pod::Pod;
 use crate::Error;
 
@@ -19,6 +21,8 @@ pub struct Access {
     /// The text of a kubeconfig, used in place of any file.
     pub inline: Option<String>,
     pub context: Option<String>,
+    /// A variable that should choose the cluster, but is empty. No other cluster may stand in.
+    pub empty_variable: Option<String>,
     /// Requests a second, and how many may be sent at once above that.
     pub rate: Option<(f64, u32)>,
 }
@@ -37,11 +41,22 @@ pub(crate) struct Config {
 
 impl Access {
     pub(crate) fn load(&self) -> Result<Config, Error> {
+        let is_listed = self.inline.is_none() && self.kubeconfig.is_none();
+        let list = std::env::var_os("KUBECONFIG").filter(|_| is_listed);
+        let missing = || list.as_deref().and_then(missing_from);
         self.load_in(Pod::own(), Proxies::from_environment())
-            .map_err(Error::Kubeconfig)
+            .map_err(|problem| match missing() {
+                Some(missing) => Error::Kubeconfig(format!("{problem}; {missing}")),
+                None => Error::Kubeconfig(problem),
+            })
     }
 
     fn load_in(&self, pod: Option<Pod>, proxies: Proxies) -> Result<Config, String> {
+        if let Some(name) = &self.empty_variable {
+            return Err(format!(
+                "${name} is set, but empty; give it a value, or unset it"
+            ));
+        }
         let merged = self.merged()?;
         let context = self.context.clone().filter(|it| !it.is_empty());
         let context = context.unwrap_or_else(|| merged.current_context.clone());
@@ -143,6 +158,22 @@ impl Config {
     }
 }
 
+/// Names the first file of `$KUBECONFIG` that was skipped.
+fn missing_from(list: &OsStr) -> Option<String> {
+    let path = std::env::split_paths(list).find(|it| is_set(it) && !it.exists())?;
+    let misplaced = misplaced_content(
+        Path::new(list),
+        "$KUBECONFIG",
+        Some("$BELAY_KUBECONFIG_YAML"),
+    );
+    misplaced.or_else(|| {
+        Some(format!(
+            "$KUBECONFIG names `{}`, which does not exist",
+            path.display()
+        ))
+    })
+}
+
 fn first_namespace<const N: usize>(choices: [&str; N]) -> String {
     let found = choices.into_iter().find(|it| !it.is_empty());
     found.unwrap_or("default").into()
@@ -239,6 +270,73 @@ mod tests {
                 want,
                 "{server}"
             );
+        }
+    }
+
+    #[test]
+    fn what_could_mean_another_cluster_is_refused() {
+        let problem = |access: Access| access.load_in(None, Proxies::default()).err().unwrap();
+        let empty = Access {
+            empty_variable: Some("IT".into()),
+            ..kubeconfig("https://a.test", "")
+        };
+        assert!(problem(empty).contains("$IT is set, but empty"));
+        for (text, want) in [
+            ("clusters: [{name: a}, {name: a}]", "two clusters named `a`"),
+            (
+                "users: [{name: a}, {name: b}, {name: a}]",
+                "two users named `a`",
+            ),
+            ("contexts: [{name: a}, {name: a}]", "two contexts named `a`"),
+            ("kind: Config\n---\nkind: Config", "several documents"),
+            (
+                "apiVersion: v1\nkind: Config\napiVersion: v1\nkind: Config",
+                "a file of its own",
+            ),
+            ("---\nkind: Config\n---\n# empty\n", "no current context"),
+        ] {
+            let inline = Some(text.into());
+            let said = problem(Access {
+                inline,
+                ..Access::default()
+            });
+            assert!(said.contains(want), "{text}: {said}");
+        }
+    }
+
+    #[test]
+    fn a_missing_path_is_named_unless_it_is_content() {
+        let missing = |list: &str| missing_from(OsStr::new(list));
+        assert_eq!(missing("/dev/null::"), None);
+        assert!(missing("/dev/null:typo").unwrap().contains("`typo`"));
+        let text = "hunter2: a\nusers: []";
+        for (said, want) in [
+            (missing(text), "$BELAY_KUBECONFIG_YAML"),
+            (
+                Kubeconfig::read(Path::new(text)).err(),
+                "$BELAY_KUBECONFIG_YAML",
+            ),
+            (
+                file::content("client-key", "", Path::new(text)).err(),
+                "`client-key-data`",
+            ),
+        ] {
+            let said = said.unwrap();
+            assert!(said.contains(want) && !said.contains("hunter2"), "{said}");
+        }
+    }
+
+    #[test]
+    fn an_authority_is_not_dropped_in_silence() {
+        for (file, data, is_refused) in [("", "", false), ("ca.crt", "", true), ("", "YQ==", true)]
+        {
+            let server = Server {
+                insecure_skip_tls_verify: true,
+                certificate_authority: file.into(),
+                certificate_authority_data: data.into(),
+                ..Server::default()
+            };
+            assert_eq!(crate::tls::Trust::of(&server).is_err(), is_refused);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use belay_manifest::{Redactor, drop_nulls, printable_lines};
+use belay_manifest::{Reader, Redactor, drop_nulls, printable_lines};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -75,7 +75,7 @@ impl Plugin {
         })?;
         let output = finish(child).await;
         let output = output.map_err(|error| format!("cannot be heard: {error}"))?;
-        let printed: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let printed = output.printed();
         let said = output.stderr_without(&printed["status"]);
         match (output.status.success(), said.trim()) {
             (false, "") => return Err(format!("failed with {}", output.status)),
@@ -110,6 +110,13 @@ impl Plugin {
 }
 
 impl Output {
+    /// JSON or YAML, as for kubectl. Null if it is neither.
+    fn printed(&self) -> Value {
+        let documents = Reader::new(true).values("", &String::from_utf8_lossy(&self.stdout));
+        let first = documents.unwrap_or_default().into_iter().next();
+        first.unwrap_or_default()
+    }
+
     fn stderr_without(&self, status: &Value) -> String {
         let mut redactor = Redactor::default();
         redactor.learn_value(&self.stdout);
@@ -224,4 +231,33 @@ async fn finish(mut child: Child) -> io::Result<Output> {
 
 fn pass_on(said: &[u8]) {
     let _ = io::stderr().write_all(said);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plugin_may_print_json_or_yaml() {
+        for (stdout, is_usable) in [
+            (r#"{"status":{"token":"t"}}"#, true),
+            (
+                "status:\n  token: t\n  expirationTimestamp: 2030-01-01T00:00:00Z\n",
+                true,
+            ),
+            (r#"{"status":{"token":"t"}"#, false),
+            ("a token", false),
+        ] {
+            let output = Output {
+                status: ExitStatus::default(),
+                stdout: stdout.into(),
+                stderr: Vec::new(),
+            };
+            assert_eq!(
+                credential(&output.printed()["status"]).is_ok(),
+                is_usable,
+                "{stdout}"
+            );
+        }
+    }
 }

@@ -14,7 +14,7 @@ use rustls::{ClientConfig, InconsistentKeys};
 
 use self::verifier::Verifier;
 pub use self::verifier::is_only_about_its_issuer;
-use crate::kubeconfig::file::{Server, content};
+use crate::kubeconfig::file::{Server, content, is_set};
 
 type Certificates = Vec<CertificateDer<'static>>;
 
@@ -50,6 +50,9 @@ impl Trust {
             &server.certificate_authority,
         );
         match server.insecure_skip_tls_verify {
+            true if is_set(file) || !data.is_empty() => Err(
+                "the cluster has both `insecure-skip-tls-verify` and a `certificate-authority`; remove one".into(),
+            ),
             true => Ok(Self::Anyone),
             false => Self::named("certificate-authority", data, file.clone()),
         }

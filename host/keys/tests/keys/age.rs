@@ -114,3 +114,26 @@ fn a_program_that_hangs_is_ended() {
         .unwrap();
     assert!(answer.problems[0].starts_with("$SOPS_AGE_KEY_CMD: `sleep` did not end in time"));
 }
+
+#[test]
+fn a_key_in_the_wrong_place_is_explained_and_not_quoted() {
+    let (age, ssh) = ("AGE-SECRET-KEY-1HUNTER2", "-----BEGIN KEY-----\nHUNTER2");
+    let key = json!({"kind": "age", "fields": {"recipient": "ssh-ed25519 AA"}});
+    for (variable, value, want) in [
+        ("SOPS_AGE_KEY_FILE", age, "put that in $SOPS_AGE_KEY"),
+        ("SOPS_AGE_SSH_PRIVATE_KEY_FILE", ssh, "takes a path"),
+        ("SOPS_AGE_KEY_CMD", age, "takes a command"),
+        (
+            "SOPS_AGE_KEY",
+            "# created: today AGE-SECRET-KEY-1HUNTER2",
+            "holds no key",
+        ),
+        ("SOPS_AGE_KEY", "", "holds no key"),
+    ] {
+        let desk = Desk::new();
+        let user = desk.user(&[(variable, value)], &[]);
+        let said = ask(&user, "sops.identities", &key).problems.join("; ");
+        assert!(said.contains(variable) && said.contains(want), "{said}");
+        assert!(!said.contains("HUNTER2"), "{said}");
+    }
+}

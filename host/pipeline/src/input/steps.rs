@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use belay_directives::needs_of;
 use belay_engine::Events;
 use belay_fetch::{Files, Source, clean_path};
-use belay_manifest::{Document, MAX_INPUT_BYTES};
+use belay_manifest::{Document, MAX_INPUT_BYTES, misplaced_content};
 use belay_sandbox::Origin::Bundled;
 use belay_spec::{DECRYPTOR, Origin, Step, Values, route};
 
@@ -294,7 +294,10 @@ fn share_keys(user: &User, stages: &mut [Stage]) -> Result<Keys> {
     for argument in &user.secret_inputs {
         let (step, file) = route(&names, argument);
         let for_sops = file.strip_prefix("sops:");
-        let source = Source::local(for_sops.unwrap_or(file))?;
+        let source = Source::local(for_sops.unwrap_or(file)).map_err(|error| {
+            let misplaced = misplaced_content(file.as_ref(), "--secret-input", None);
+            misplaced.map_or_else(|| anyhow::Error::from(error), anyhow::Error::msg)
+        })?;
         ensure!(
             !source.is_directory(),
             "--secret-input takes a file, and `{file}` is a directory"
