@@ -76,7 +76,15 @@ impl Cluster {
         let url = "/apis/authentication.k8s.io/v1/selfsubjectreviews".into();
         let action = "ask who the user is".into();
         let request = write(Method::POST, url, JSON, &json!({}), action, Mode::Write);
-        let review: Option<Object> = found(self.json(request).await)?;
+        let review: Option<Object> = match found(self.json(request).await) {
+            // A server asks its roles first, and they cannot allow what it does not serve yet.
+            Err(error) if error.has_code(403) => match crate::minor_version(&self.version().await?)
+            {
+                Some(..28) => None,
+                _ => return Err(error),
+            },
+            review => review?,
+        };
         Ok(review.map(|it| it.text(&["status", "userInfo", "username"]).into()))
     }
 }

@@ -142,3 +142,12 @@ async fn a_silent_server_without_a_scheme_may_want_https() {
     let said = cluster.list(&scope).await.err().unwrap().to_string();
     assert!(said.contains("`server` with https://"), "{said}");
 }
+
+#[tokio::test]
+async fn only_an_old_server_may_refuse_to_name_the_user() {
+    for (version, want) in [("v1.22.4", Some(None)), ("v1.28.0", None)] {
+        let refusal = (403, json!({"kind": "Status"}));
+        let (cluster, _) = answering(vec![refusal, (200, json!({"gitVersion": version}))]).await;
+        assert_eq!(cluster.user().await.ok(), want, "{version}");
+    }
+}
