@@ -22,18 +22,23 @@ pub struct Artifact {
     origin: OnceCell<String>,
 }
 
-/// Takes the tag, range or digest off the end of `oci://REGISTRY/REPOSITORY`.
-pub fn split_version(argument: &str) -> (&str, Option<&str>) {
+/// Takes the tag, range or digest off the end of `oci://REGISTRY/REPOSITORY`, or `TAG@DIGEST`.
+pub fn split_suffix(argument: &str) -> (&str, Option<&str>) {
     let name = argument.rsplit('/').next().unwrap_or_default();
     let has_repository = argument.matches('/').count() > 2;
     match name.split_once([':', '@']).filter(|_| has_repository) {
         Some((_, version)) => {
             let (url, _) = argument.split_at(argument.len() - version.len() - 1);
-            // A digest wins over a tag before it.
-            (url, version.rsplit('@').next())
+            (url, Some(version))
         }
         None => (argument, None),
     }
+}
+
+/// As [`split_suffix`], but a digest wins over a tag before it.
+pub fn split_version(argument: &str) -> (&str, Option<&str>) {
+    let (url, suffix) = split_suffix(argument);
+    (url, suffix.and_then(|it| it.rsplit('@').next()))
 }
 
 pub fn explain(error: oci::Error) -> Failure {
@@ -133,6 +138,23 @@ impl Artifact {
             digest = repository.digest_of(&other).await.or(digest);
         }
         Ok((version, digest.map_err(explain)?))
+    }
+
+    /// Fails if `version` is the tag of another manifest. As for Helm, it need not be a tag at all.
+    pub async fn check_version(&self, version: &str, manifest: &Digest) -> Result<(), Failure> {
+        // A name such as `latest` is meant to move on.
+        if !versions::is_exact(&version.replace('_', "+")) {
+            return Ok(());
+        }
+        match self.locate(Some(&version.replace('_', "+"))).await {
+            Ok((_, tagged)) if tagged != *manifest => {
+                let problem = format!("version {version} has the digest {tagged}, not {manifest}");
+                Err(Failure::from(problem)
+                    .advising("correct the version or the digest, or give the digest alone"))
+            }
+            Err(failure) if failure.kind != NotFound => Err(failure),
+            _ => Ok(()),
+        }
     }
 
     /// The digest of the chart, or the one layer, that a manifest has.

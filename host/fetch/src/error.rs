@@ -46,6 +46,8 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// How often the request is worth making again at once.
     pub(crate) retries: u32,
+    /// Where a redirect to another server ended in a refusal, without the query.
+    pub(crate) refused_at: Option<Box<reqwest::Url>>,
     hint: Option<&'static str>,
 }
 
@@ -88,6 +90,7 @@ impl ErrorKind {
             message: message.to_string(),
             retry_after: None,
             retries: 0,
+            refused_at: None,
             hint: None,
         }
     }
@@ -170,6 +173,12 @@ impl From<reqwest::Error> for Failure {
         }
         match (root.downcast_ref::<Self>(), root.downcast_ref()) {
             (Some(own), _) => own.clone(),
+            (_, Some(rustls::Error::InvalidCertificate(rustls::CertificateError::Other(other))))
+                if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity) =>
+            {
+                (ErrorKind::Policy.because("the server's certificate is self-signed, or an authority's own, and is not trusted"))
+                    .advising("if you trust it, name that certificate with --ca-file, or in the operator's configuration")
+            }
             (_, Some(rustls::Error::InvalidCertificate(_))) => (ErrorKind::Policy.because(root))
                 .advising("name the server's authority with --ca-file, or in the operator's configuration"),
             (_, Some(rustls::Error::InvalidMessage(_))) => ErrorKind::Setting.because(root).advising(

@@ -75,7 +75,7 @@ impl Remote {
         let (kind, url, version) = match argument.split_once("://") {
             Some(("http" | "https", _)) => (RemoteKind::File, argument, None),
             Some(("oci", _)) => {
-                let (url, version) = artifact::split_version(argument);
+                let (url, version) = artifact::split_suffix(argument);
                 (RemoteKind::Oci, url, version)
             }
             Some((scheme, _)) if !scheme.contains('/') => return Err(Error::Scheme(scheme.into())),

@@ -1,6 +1,6 @@
 //! A directory tree in memory, so that fetching needs no disk and a link can reach none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,13 +24,44 @@ pub(crate) type Node = Result<Arc<[u8]>, Unreadable>;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Unreadable {
-    #[error("it is a link that leads outside what was fetched, or nowhere")]
+    #[error("it is a link that leads nowhere")]
     Link,
+    #[error("it is a link that leads outside what was fetched, or through too many links")]
+    Outside,
     #[error("it is a git submodule that `.gitmodules` has no URL for")]
     Submodule,
-    /// A submodule or an LFS file, with what went wrong.
+    /// An LFS file, with what went wrong.
     #[error("{0}")]
     Unfetched(Arc<str>),
+    /// A submodule, with what went wrong.
+    #[error("{0}")]
+    UnfetchedDirectory(Arc<str>),
+}
+
+impl Unreadable {
+    /// To pass over such a one could leave out manifests, whose objects would then be pruned.
+    pub fn may_be_directory(&self) -> bool {
+        !matches!(self, Self::Link | Self::Unfetched(_))
+    }
+}
+
+/// Whether `path` is `directory`, or below it.
+fn is_within(path: &str, directory: &str) -> bool {
+    let rest = path.strip_prefix(directory);
+    directory.is_empty() || rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
+}
+
+/// `path` and the directories above it, but for the root.
+fn upwards(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |it| Some(it.rsplit_once('/')?.0))
+}
+
+/// How much of a path it takes to follow a link.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    /// Only the links in it, as a `..` comes next.
+    Way,
+    Content,
 }
 
 /// `path` as [`Files`] spells it, unless it leaves its root. A leading `/` is the root.
@@ -153,10 +184,13 @@ impl Files {
         })
     }
 
-    /// The YAML and JSON files in name order, hidden ones aside.
+    /// The YAML and JSON files in name order, and what may hold some, hidden ones aside.
     pub(crate) fn manifests(&self) -> impl Iterator<Item = (&str, &Node)> {
         let is_hidden = |path: &str| path.split('/').any(|part| part.starts_with('.'));
-        (self.nodes()).filter(move |(path, _)| is_manifest(path.as_ref()) && !is_hidden(path))
+        self.nodes().filter(move |(path, node)| {
+            let may_hold_some = node.as_ref().is_err_and(Unreadable::may_be_directory);
+            (is_manifest(path.as_ref()) || may_hold_some) && !is_hidden(path)
+        })
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (&str, &Node)> {
@@ -225,29 +259,60 @@ impl Unpacking {
         }
     }
 
-    pub fn finish(mut self) -> Result<Files, Failure> {
-        let mut whole = self.files.clone();
-        let mut open = Vec::from_iter(
-            self.links
-                .keys()
-                .map(|link| (link.clone(), link.clone(), 0)),
-        );
+    pub fn has_links(&self) -> bool {
+        !self.links.is_empty()
+    }
+
+    /// What else the links in the paths that were `taken` need, as far as can be told yet.
+    pub fn needs(&self, taken: &BTreeSet<String>) -> BTreeSet<(Need, String)> {
+        let is_taken = |path: &str| upwards(path).any(|it| taken.contains(it));
+        let mut needs = BTreeSet::new();
+        for link in self.links.keys().filter(|it| is_taken(it)) {
+            let target = self.follow(link, |turn| {
+                let turn = turn.join("/");
+                if below(&self.links, &turn).next().is_none() {
+                    needs.insert((Need::Way, turn));
+                }
+            });
+            needs.extend((target.filter(|it| !is_within(link, it))).map(|it| (Need::Content, it)));
+        }
+        needs.retain(|(_, path)| !is_taken(path));
+        needs
+    }
+
+    pub fn finish(self) -> Result<Files, Failure> {
+        self.finish_below("")
+    }
+
+    /// Only `directory`, whose links may lead to the rest.
+    pub fn finish_below(mut self, directory: &str) -> Result<Files, Failure> {
+        let files = below(&self.files, directory);
+        let mut whole = BTreeMap::from_iter(files.map(|(path, it)| (path.to_owned(), it.clone())));
+        let links = below(&self.links, directory);
+        let mut open = Vec::from_iter(links.map(|(it, _)| (it.to_owned(), join(directory, it), 0)));
         while let Some((place, link, depth)) = open.pop() {
-            let holds_the_link =
-                |target: &String| target.is_empty() || link.starts_with(&format!("{target}/"));
-            let target = (self.follow(&link)).filter(|it| depth < MOST_HOPS && !holds_the_link(it));
             let (mut copies, waiting) = (Vec::new(), open.len());
-            if let Some(target) = target {
-                let own = self.files.get(&target).map(|node| ("", node));
-                let files = own.into_iter().chain(below(&self.files, &target));
-                copies.extend(files.map(|(rest, node)| (join(&place, rest), node.clone())));
-                let links = below(&self.links, &target);
-                open.extend(
-                    links.map(|(rest, _)| (join(&place, rest), join(&target, rest), depth + 1)),
-                );
-            }
+            let reason = match self.follow(&link, |_| {}).filter(|_| depth < MOST_HOPS) {
+                None => Unreadable::Outside,
+                // What is above a link is there already, unless it is above the directory too.
+                Some(target) if is_within(&link, &target) => match is_within(&target, directory) {
+                    true => Unreadable::Link,
+                    false => Unreadable::Outside,
+                },
+                Some(target) => {
+                    let own = self.files.get(&target).map(|node| ("", node));
+                    let files = own.into_iter().chain(below(&self.files, &target));
+                    copies.extend(files.map(|(rest, node)| (join(&place, rest), node.clone())));
+                    let links = below(&self.links, &target);
+                    open.extend(
+                        links.map(|(rest, _)| (join(&place, rest), join(&target, rest), depth + 1)),
+                    );
+                    let above = upwards(&target).find_map(|it| self.files.get(it)?.clone().err());
+                    above.unwrap_or(Unreadable::Link)
+                }
+            };
             if copies.is_empty() && open.len() == waiting {
-                copies.push((place, Err(Unreadable::Link)));
+                copies.push((place, Err(reason)));
             }
             (0..copies.len() + open.len() - waiting).try_for_each(|_| self.count(0))?;
             whole.extend(copies);
@@ -256,12 +321,15 @@ impl Unpacking {
     }
 
     /// `path` with every link in it followed, unless that leads out or goes round.
-    fn follow(&self, path: &str) -> Option<String> {
+    fn follow(&self, path: &str, mut turns_at: impl FnMut(&[&str])) -> Option<String> {
         let (mut done, mut ahead, mut hops) = (Vec::new(), Vec::from_iter(path.rsplit('/')), 0);
         while let Some(part) = ahead.pop() {
             match part {
                 "" | "." => continue,
-                ".." => drop(done.pop()?),
+                ".." => {
+                    turns_at(&done);
+                    done.pop()?;
+                }
                 _ => done.push(part),
             }
             if let Some(target) = self.links.get(&done.join("/")) {
@@ -314,7 +382,12 @@ mod tests {
         ] {
             assert_eq!(files.get(path), Some(want.as_bytes()), "{path}");
         }
-        for path in ["out", "absolute", "round", "app/up", "dead"] {
+        for path in ["out", "absolute", "round"] {
+            assert_eq!(files.0[path], Err(Unreadable::Outside), "{path}");
+        }
+        let read = Vec::from_iter(files.manifests().map(|it| it.0));
+        assert_eq!(read, ["absolute", "out", "round"]);
+        for path in ["app/up", "dead"] {
             assert_eq!(files.0[path], Err(Unreadable::Link), "{path}");
         }
     }

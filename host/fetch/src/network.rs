@@ -128,6 +128,14 @@ impl Network {
         let proxy = self.proxies().choose(server).ok().flatten();
         let (proxy, failure) = (proxy.filter(|_| error.is_connect()), Failure::from(error));
         match proxy {
+            // The client does not pass on the status.
+            Some(proxy) if failure.message.contains("unsuccessful") => {
+                let server = crate::web::server(server);
+                let words = format!("through the proxy {proxy}: it refused a tunnel to {server}");
+                (failure.reworded(|_| words)).advising(
+                    "check that the proxy allows that host and port and can reach it, or list the host in NO_PROXY",
+                )
+            }
             Some(proxy) => failure.reworded(|it| format!("through the proxy {proxy}: {it}")),
             None => failure,
         }

@@ -168,7 +168,9 @@ impl Tree {
         let inside = self.inside(path)?;
         match self.changed.get(&inside) {
             Some(Some(Ok(bytes))) => return Ok(bytes.to_vec()),
-            Some(Some(Err(Unreadable::Link))) => return Err(TreeError::Outside(path.into())),
+            Some(Some(Err(Unreadable::Link | Unreadable::Outside))) => {
+                return Err(TreeError::Outside(path.into()));
+            }
             Some(Some(Err(reason))) => return Err(failed(path)(io::Error::other(reason.clone()))),
             Some(None) => return Err(TreeError::NotFound(path.into())),
             None => {}
@@ -193,9 +195,16 @@ impl Tree {
         while let Some((below, kind)) = open.pop() {
             let whole = join(path, &below);
             if kind == Kind::Directory {
+                let inside = self.inside(&whole)?;
+                let may_be_directory = |name: &String| {
+                    let node = self.changed.get(&inside.join(name));
+                    matches!(node, Some(Some(Err(reason))) if reason.may_be_directory())
+                };
                 let entries = self.list(&whole)?.into_iter().rev().filter(|(name, kind)| {
                     !name.starts_with('.')
-                        && (*kind == Kind::Directory || is_manifest(name.as_ref()))
+                        && (*kind == Kind::Directory
+                            || is_manifest(name.as_ref())
+                            || may_be_directory(name))
                 });
                 open.extend(entries.map(|(name, kind)| (join(&below, &name), kind)));
                 continue;
@@ -239,7 +248,7 @@ impl Tree {
         if inside.starts_with(IN_MEMORY) {
             let reason = |above: &Path| self.changed.get(above)?.clone()?.err();
             return Err(match inside.ancestors().find_map(reason) {
-                Some(Unreadable::Link) => TreeError::Outside(path.into()),
+                Some(Unreadable::Link | Unreadable::Outside) => TreeError::Outside(path.into()),
                 Some(reason) => failed(path)(io::Error::other(reason)),
                 None => TreeError::NotFound(path.into()),
             });

@@ -22,7 +22,15 @@ pub fn choose<'a>(wanted: &str, offered: &[&'a str]) -> Result<&'a str, String> 
         )
     };
     versions.sort_by(|(a, _), (b, _)| b.compare(a).then_with(|| build(b).cmp(&build(a))));
-    let best = versions.iter().find(|(version, _)| range.contains(version));
+    // A range pays no heed to builds, but one version that names its build means no other.
+    let named = Version::parse(wanted.trim().trim_start_matches('=').trim_start()).ok();
+    let named = named.filter(|it| !it.metadata.is_empty());
+    let is_build = |it: &Version| {
+        named
+            .as_ref()
+            .is_none_or(|named| named.metadata == it.metadata)
+    };
+    let best = (versions.iter()).find(|(version, _)| range.contains(version) && is_build(version));
     (best.map(|(_, text)| *text)).ok_or_else(|| no_match(wanted, &versions))
 }
 
@@ -49,6 +57,7 @@ mod tests {
             ("1.2.3", "1.2.3"),
             ("1.9.0", "v1.9.0"),
             ("v1.10.0", "1.10.0+b1"),
+            ("v1.10.0+b1", "1.10.0+b1"),
             ("1.2", "1.2.10"),
             ("1.x.x", "1.10.0+b1"),
             ("~1.2.3", "1.2.10"),
@@ -72,6 +81,9 @@ mod tests {
         }
         for (range, want) in [
             (">2", "the newest are 2.1.0-rc.1, 2.0.0"),
+            ("1.10.0+b2", "no version matches"),
+            ("=1.10.0+b2", "no version matches"),
+            ("1.2.3+b2", "no version matches"),
             ("^*", "no version matches"),
             ("1.2.3.4", "neither"),
             ("- 1", "neither"),

@@ -127,7 +127,13 @@ impl Web {
             };
             let place = self.route.place(response.url());
             let words = format!("the server answered {status}{place}");
-            return Err(retry::refusal(&response, words).reworded(|it| it + advice));
+            let mut failure = retry::refusal(&response, words).reworded(|it| it + advice);
+            if response.url().origin() != url.origin() {
+                let mut elsewhere = response.url().clone();
+                elsewhere.set_query(None);
+                failure.refused_at = Some(elsewhere.into());
+            }
+            return Err(failure);
         }
     }
 }

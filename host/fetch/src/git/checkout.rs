@@ -1,6 +1,8 @@
-//! Takes the files of one directory of a commit, with its submodules and LFS files.
+//! Takes the files of one directory of a commit, with its submodules, its LFS files, and what
+//! its links lead to.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use belay_manifest::MAX_INPUT_BYTES;
 use gix_hash::ObjectId;
@@ -14,12 +16,14 @@ use super::lfs::{self, Pointer};
 use super::objects::Object;
 use super::{Client, Opened, signature};
 use crate::ErrorKind::NotFound;
-use crate::files::{Files, Unpacking, Unreadable, clean_path, join};
+use crate::files::{Files, Need, Unpacking, Unreadable, clean_path, join};
 use crate::pinned::off_thread;
 use crate::{Credentials, Failure, web};
 
 const MOST_ENTRIES: usize = 200_000;
 const MOST_SUBMODULES: usize = 100;
+const MOST_LINK_TARGETS: usize = 2000;
+const MOST_LINKS_IN_A_ROW: usize = 32;
 const MOST_TAGS_OF_TAGS: usize = 8;
 
 #[derive(Clone, Default)]
@@ -49,8 +53,16 @@ struct Part {
     credentials: Credentials,
     commit: String,
     directory: String,
-    /// Where its directory is among the files.
+    /// Where its root is in the outermost repository.
     place: String,
+}
+
+/// A commit whose signature has been checked.
+struct Reading {
+    download: Download,
+    extent: Extent,
+    commit: ObjectId,
+    root: ObjectId,
 }
 
 struct Entry {
@@ -65,7 +77,11 @@ struct Walk<'a> {
     files: Unpacking,
     /// What is left of the limit for LFS files.
     room: usize,
-    submodules: usize,
+    submodules: BTreeSet<String>,
+    /// What is added for the sake of a link. None for the directory itself.
+    need: Option<Need>,
+    /// By their places, those that a link may lead back to.
+    readings: HashMap<String, Reading>,
 }
 
 impl Checkout {
@@ -80,7 +96,9 @@ impl Checkout {
             checkout: self,
             files: Unpacking::new(MOST_ENTRIES),
             room: MAX_INPUT_BYTES,
-            submodules: 0,
+            submodules: BTreeSet::new(),
+            need: None,
+            readings: HashMap::new(),
         };
         let part = Part {
             credentials: client.credentials.with_login_in(&address),
@@ -91,18 +109,54 @@ impl Checkout {
         };
         walk.add(&part, opened, self.options.signers.as_deref())
             .await?;
+        let directory = part.directory.clone();
+        if !directory.is_empty() {
+            Box::pin(walk.follow_links(part)).await?;
+        }
         let files = walk.files;
-        off_thread(|| files.finish()).await
+        off_thread(move || files.finish_below(&directory)).await
     }
 }
 
 impl Walk<'_> {
-    async fn add(
+    /// Adds what the links of `part` lead to in the rest of the repository, and nothing else.
+    async fn follow_links(&mut self, mut part: Part) -> Result<(), Failure> {
+        let (mut taken, mut met) = (BTreeSet::from([part.directory.clone()]), BTreeSet::new());
+        let signers = self.checkout.options.signers.as_deref();
+        for _ in 0..MOST_LINKS_IN_A_ROW {
+            let needs = &self.files.needs(&taken) - &met;
+            if needs.is_empty() {
+                return Ok(());
+            }
+            met.extend(needs.iter().cloned());
+            if met.len() > MOST_LINK_TARGETS {
+                let problem = format!("its links lead to more than {MOST_LINK_TARGETS} places");
+                return Err(Failure::from(problem).advising("link directories, and not each file"));
+            }
+            // Where a `..` leads is known only when the way to it is.
+            let first = needs.first().map(|it| it.0);
+            for (need, path) in needs {
+                if Some(need) != first {
+                    met.remove(&(need, path));
+                    continue;
+                }
+                taken.extend((need == Need::Content).then(|| path.clone()));
+                (self.need, part.directory) = (Some(need), path);
+                self.add(&part, None, signers).await?;
+            }
+        }
+        Err("too many of its links lead to further links".into())
+    }
+
+    async fn open(
         &mut self,
         part: &Part,
         opened: Option<Opened>,
         signers: Option<&str>,
-    ) -> Result<(), Failure> {
+    ) -> Result<Reading, Failure> {
+        if let Some(reading) = self.readings.remove(&part.place) {
+            return Ok(reading);
+        }
         let (repository, shelf) = match opened {
             Some(Opened(repository)) => self.client.with_shelf(repository),
             None => self.client.open(&part.address, &part.credentials).await?,
@@ -116,36 +170,54 @@ impl Walk<'_> {
             Extent::Alone
         };
         let (commit, root) = self.commit(&mut download, at_top, signers).await?;
-        let (start, rest) = descend(&mut download, root, &part.directory).await?;
+        Ok(Reading {
+            download,
+            extent,
+            commit,
+            root,
+        })
+    }
+
+    async fn add(
+        &mut self,
+        part: &Part,
+        opened: Option<Opened>,
+        signers: Option<&str>,
+    ) -> Result<(), Failure> {
+        let mut reading = self.open(part, opened, signers).await?;
+        let (download, root) = (&mut reading.download, reading.root);
         let (mut submodules, mut pointers) = (Vec::new(), Vec::new());
-        if start.kind == EntryKind::Commit {
-            submodules.push((start, rest, part.place.clone()));
-        } else {
-            let top = Entry {
-                path: String::new(),
-                ..start
-            };
-            for mut entry in self
-                .tree(&mut download, top, extent, part, &mut pointers)
-                .await?
-            {
-                let place = join(&part.place, &entry.path);
-                entry.path = join(&part.directory, &entry.path);
-                submodules.push((entry, String::new(), place));
+        match (descend(download, root, &part.directory).await?, self.need) {
+            (Some((start, rest)), Some(Need::Way))
+                if rest.is_empty() && start.kind != EntryKind::Link => {}
+            (Some((start, rest)), _) if start.kind == EntryKind::Commit => {
+                submodules.push((start, Some(rest)));
+            }
+            (Some((start, _)), need) if start.kind == EntryKind::Tree || need.is_some() => {
+                let found = self.tree(download, start, reading.extent, &part.place, &mut pointers);
+                submodules.extend(found.await?.into_iter().map(|it| (it, None)));
+            }
+            // The link dangles.
+            (_, Some(_)) => {}
+            (_, None) => {
+                return Err(NotFound
+                    .because(format!("it has no directory `{}`", part.directory))
+                    .advising("name a directory of that commit, from the repository's root"));
             }
         }
         let modules = match submodules.is_empty() {
             true => Sections::new(),
-            false => settings(&mut download, root, ".gitmodules").await?,
+            false => settings(download, root, ".gitmodules").await?,
         };
-        self.large_files(&mut download, root, part, pointers)
-            .await?;
-        download.has_taken(commit);
+        self.large_files(download, root, part, pointers).await?;
+        download.has_taken(reading.commit);
         download.repository.leave().await;
-        drop(download);
-        for (entry, directory, place) in submodules {
-            self.submodule(part, &modules, entry, directory, place)
-                .await?;
+        match self.files.has_links() && !self.checkout.directory.is_empty() {
+            true => drop(self.readings.insert(part.place.clone(), reading)),
+            false => drop(reading),
+        }
+        for (entry, directory) in submodules {
+            self.submodule(part, &modules, entry, directory).await?;
         }
         Ok(())
     }
@@ -185,7 +257,7 @@ impl Walk<'_> {
         download: &mut Download,
         top: Entry,
         extent: Extent,
-        part: &Part,
+        place: &str,
         pointers: &mut Vec<(Pointer, String)>,
     ) -> Result<Vec<Entry>, Failure> {
         let (mut level, mut submodules) = (vec![top], Vec::new());
@@ -199,7 +271,7 @@ impl Walk<'_> {
                     self.files.count(0)?;
                     level.extend(entries(object, &entry.path)?);
                 } else {
-                    let path = clean_path(&join(&part.place, &entry.path))?;
+                    let path = clean_path(&join(place, &entry.path))?;
                     pointers.extend(self.file(path, entry.kind, object)?);
                 }
                 if level.len() + submodules.len() > MOST_ENTRIES {
@@ -270,22 +342,32 @@ impl Walk<'_> {
         Ok(belay_budget::keep(bytes)?)
     }
 
-    /// Adds `directory` of the submodule at `place`.
+    /// Adds the `directory` of it that was asked for, or else all of one that was come across.
     async fn submodule(
         &mut self,
         parent: &Part,
         modules: &Sections,
         entry: Entry,
-        directory: String,
-        place: String,
+        directory: Option<String>,
     ) -> Result<(), Failure> {
         self.files.count(0)?;
         let is_it = |path: &String| clean_path(path).is_ok_and(|it| it == entry.path);
         let settings = (modules.values()).find(|it| it.get("path").is_some_and(is_it));
-        let is_replaced = self.checkout.options.replaced.contains(&place);
+        let root = join(&parent.place, &entry.path);
+        let place = join(&root, directory.as_deref().unwrap_or_default());
+        let top = clean_path(&self.checkout.directory)?;
+        let is_replaced = (self.checkout.options.replaced.iter()).any(|it| join(&top, it) == place);
+        let is_off = settings
+            .and_then(|it| it.get("update"))
+            .is_some_and(|it| it == "none");
+        if is_off && !is_replaced && directory.is_none() {
+            return Ok(());
+        }
+        // What a link leads to may be of no use to anyone.
+        let is_lenient = self.checkout.is_lenient || self.need.is_some();
         let url = match settings.and_then(|it| it.get("url")) {
             Some(url) if !is_replaced => url,
-            _ if is_replaced || self.checkout.is_lenient => {
+            _ if is_replaced || is_lenient => {
                 self.files.add(place, Err(Unreadable::Submodule));
                 return Ok(());
             }
@@ -295,18 +377,23 @@ impl Walk<'_> {
                     .advising("add it to `.gitmodules`, or remove it with `git rm --cached`"));
             }
         };
-        self.submodules += 1;
-        if self.submodules > MOST_SUBMODULES {
+        self.submodules.insert(root.clone());
+        if self.submodules.len() > MOST_SUBMODULES {
             return Err(format!("it has more than {MOST_SUBMODULES} submodules").into());
         }
         let added = async {
+            if is_off {
+                return Err(NotFound
+                    .because("`.gitmodules` has `update = none` for it")
+                    .advising("remove that line, or fetch it as a source of its own"));
+            }
             let address = self.client.submodule_address(&parent.address, url).await?;
             let part = Part {
                 credentials: (parent.credentials).for_submodule(&parent.address, &address),
                 address,
                 commit: entry.id.to_string(),
-                directory,
-                place: place.clone(),
+                directory: directory.unwrap_or_default(),
+                place: root,
             };
             Box::pin(self.add(&part, None, None)).await
         };
@@ -315,22 +402,25 @@ impl Walk<'_> {
         };
         let (path, url) = (entry.path, web::shown(url));
         let failure = failure.reworded(|it| format!("the submodule `{path}` from {url}: {it}"));
-        if !self.checkout.is_lenient {
+        if !is_lenient {
             return Err(failure);
         }
         self.files.remove(&place);
-        self.files
-            .add(place, Err(unfetched("cannot fetch", &failure)));
+        let reason = Unreadable::UnfetchedDirectory(unfetched("cannot fetch", &failure));
+        self.files.add(place, Err(reason));
         Ok(())
     }
 }
 
-fn unfetched(lead: &str, failure: &Failure) -> Unreadable {
-    Unreadable::Unfetched(format!("{lead} {failure}; {}", failure.hint()).into())
+fn unfetched(lead: &str, failure: &Failure) -> Arc<str> {
+    format!("{lead} {failure}; {}", failure.hint()).into()
 }
 
 fn not_in_lfs(failure: &Failure) -> Unreadable {
-    unfetched("it is kept in Git LFS, and cannot be fetched:", failure)
+    Unreadable::Unfetched(unfetched(
+        "it is kept in Git LFS, and cannot be fetched:",
+        failure,
+    ))
 }
 
 /// Those of a tree that is at `directory`.
@@ -353,12 +443,12 @@ fn entries(tree: &Object, directory: &str) -> Result<Vec<Entry>, Failure> {
     tree.entries.into_iter().map(entry).collect()
 }
 
-/// The tree at `directory`, or a submodule on the way there and the rest of the way.
+/// What is at `directory`, or else a submodule or a link on the way there and the rest of the way.
 async fn descend(
     download: &mut Download,
     root: ObjectId,
     directory: &str,
-) -> Result<(Entry, String), Failure> {
+) -> Result<Option<(Entry, String)>, Failure> {
     let mut names = directory.split_terminator('/');
     let mut here = Entry {
         path: String::new(),
@@ -370,14 +460,14 @@ async fn descend(
     {
         let (tree, path) = (download.one(here.id).await?, join(&here.path, name));
         let mut entries = entries(&tree, &here.path)?.into_iter();
-        here = entries
-            .find(|it| it.path == path && matches!(it.kind, EntryKind::Tree | EntryKind::Commit))
-            .ok_or_else(|| {
-                (NotFound.because(format!("it has no directory `{directory}`")))
-                    .advising("name a directory of that commit, from the repository's root")
-            })?;
+        match entries.find(|it| it.path == path) {
+            Some(entry) => here = entry,
+            None => return Ok(None),
+        }
     }
-    Ok((here, Vec::from_iter(names).join("/")))
+    let rest = Vec::from_iter(names).join("/");
+    let leads_on = matches!(here.kind, EntryKind::Commit | EntryKind::Link);
+    Ok((rest.is_empty() || leads_on).then_some((here, rest)))
 }
 
 /// What the file `name` at the commit's root says, if there is one.

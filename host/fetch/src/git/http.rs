@@ -24,6 +24,11 @@ pub struct Http {
     login: Login,
     /// Whose credential helpers have not been asked yet.
     helpers: Option<User>,
+    has_read_netrc: bool,
+    /// A user's, who may have a login for wherever the repository has moved.
+    own: Option<Credentials>,
+    /// The server that it has moved to, with the login for that.
+    moved: Option<Box<Self>>,
 }
 
 impl Http {
@@ -44,6 +49,9 @@ impl Http {
             named,
             login,
             helpers: (user.filter(|_| may_ask && credentials.may_reveal_to(url))).cloned(),
+            has_read_netrc: false,
+            own: user.map(|_| credentials.clone()),
+            moved: None,
         }
     }
 
@@ -52,7 +60,12 @@ impl Http {
         let app = (self.login.github_app.as_ref()).map(|it| it.fingerprint(&self.named));
         let more = Digest::of(format!("{:?}", (app, &self.login.authorization)).as_bytes());
         let url = web::without_user(&self.named);
-        format!("{url} {} {more}", self.login.fingerprint())
+        let moved = (self.moved.as_ref()).map(|it| format!(" {}", it.origin()));
+        format!(
+            "{url} {} {more}{}",
+            self.login.fingerprint(),
+            moved.unwrap_or_default()
+        )
     }
 
     /// GitLab redirects to the name with `.git`. Any other redirect may end, so it is not remembered.
@@ -68,6 +81,36 @@ impl Http {
     }
 
     pub async fn greeting(&mut self) -> Result<Vec<u8>, Failure> {
+        let failure = match self.greet().await {
+            Err(failure) if failure.kind == ErrorKind::Login => failure,
+            outcome => return outcome,
+        };
+        let target = failure
+            .refused_at
+            .as_ref()
+            .filter(|it| it.path().ends_with("/info/refs"));
+        let (Some(Ok(target)), Some(own)) = (target.map(|it| it.join("..")), &self.own) else {
+            return Err(failure);
+        };
+        let mut moved = Box::new(Box::pin(Self::new(&target, own)).await);
+        let login = &mut moved.login;
+        login.authorities = login.authorities.take().or(self.login.authorities.clone());
+        login
+            .authorization
+            .take_if(|it| Some(&*it) == self.login.authorization.as_ref());
+        match Box::pin(moved.greet()).await {
+            Ok(greeting) => {
+                (self.url, self.moved) = (moved.url.clone(), Some(moved));
+                Ok(greeting)
+            }
+            Err(_) if !moved.login.has_user() && moved.login.authorization.is_none() => {
+                Err(failure)
+            }
+            Err(other) => Err(other.reworded(|it| format!("it has moved to {target}: {it}"))),
+        }
+    }
+
+    async fn greet(&mut self) -> Result<Vec<u8>, Failure> {
         let mut refs = web::below(&self.url, "info/refs");
         refs.set_query(Some(&format!("service={SERVICE}")));
         let complete = |it: RequestBuilder| it.header("git-protocol", "version=2");
@@ -104,6 +147,20 @@ impl Http {
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
         limit: usize,
     ) -> Result<(Url, Vec<u8>), Failure> {
+        let is_moved = (self.moved.as_ref()).is_some_and(|it| it.named.origin() == url.origin());
+        match self.moved.as_deref_mut().filter(|_| is_moved) {
+            Some(moved) => Box::pin(moved.send_with_login(method, url, complete, limit)).await,
+            None => Box::pin(self.send_with_login(method, url, complete, limit)).await,
+        }
+    }
+
+    async fn send_with_login(
+        &mut self,
+        method: Method,
+        url: &Url,
+        complete: impl Fn(RequestBuilder) -> RequestBuilder,
+        limit: usize,
+    ) -> Result<(Url, Vec<u8>), Failure> {
         let is_at_home = url.origin() == self.named.origin();
         let mut may_renew = true;
         loop {
@@ -128,8 +185,14 @@ impl Http {
             match app {
                 Some(app) if std::mem::take(&mut may_renew) => app.forget_token(&self.named),
                 _ if authorization.is_some() => {
-                    let words = "the server did not accept the token";
-                    return Err(failure.reworded(|_| words.into()));
+                    let words = match &failure.refused_at {
+                        Some(to) => format!(
+                            "it redirects to {}, which wants a login, and the token is not sent to another server",
+                            web::server(to)
+                        ),
+                        None => "the server did not accept the token".into(),
+                    };
+                    return Err(failure.reworded(|_| words));
                 }
                 _ if self.ask_helpers().await => {}
                 _ => return Err(failure),
@@ -143,7 +206,16 @@ impl Http {
             return false;
         };
         let login = &mut self.login;
-        match user.ask_helpers(&self.named).await {
+        let is_first = !std::mem::replace(&mut self.has_read_netrc, true);
+        let in_netrc = is_first.then(|| user.ask_netrc(&self.named)).flatten();
+        let found = match in_netrc.filter(|it| it.1 != login.password) {
+            Some(found) => {
+                self.helpers = Some(user);
+                Some(found)
+            }
+            None => user.ask_helpers(&self.named).await,
+        };
+        match found {
             Some(new) if (&new.0, &new.1) != (&login.username, &login.password) => {
                 (login.username, login.password) = new;
                 (login.url, login.offer) =

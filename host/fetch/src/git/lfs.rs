@@ -207,7 +207,17 @@ async fn content(
         if endpoint.scheme() == "https" && url.scheme() != "https" {
             return Err(Policy.because("the link leads from HTTPS to plain HTTP"));
         }
-        let bytes = send(http, Method::GET, &url, link, |it| it, pointer.size).await?;
+        let bytes = send(http, Method::GET, &url, link, |it| it, pointer.size).await;
+        let bytes = bytes.map_err(
+            |failure| match failure == Failure::too_large(pointer.size) {
+                true => format!(
+                    "it has more than the {} bytes that its pointer states",
+                    pointer.size
+                )
+                .into(),
+                false => failure,
+            },
+        )?;
         check_digest(&bytes, Some(&format!("sha256:{}", pointer.oid)))?;
         Ok(bytes.into())
     };

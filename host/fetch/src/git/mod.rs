@@ -8,6 +8,7 @@ mod github;
 mod http;
 mod lfs;
 mod listings;
+mod netrc;
 mod objects;
 mod pack;
 mod pgp;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use gix_object::{CommitRefIter, Kind, TagRefIter};
 use russh::keys::ssh_key::SshSig;
-use russh::keys::{HashAlg, PublicKey};
+use russh::keys::{HashAlg, PublicKey, parse_public_key_base64};
 
 use super::objects::Object;
 use super::pgp;
@@ -23,7 +23,7 @@ pub fn require(objects: &[(String, Object)], keys: &str) -> Result<(), Failure> 
     };
     let (ssh, pgp) = (ssh_keys(keys), pgp::Keyring::parse(keys).map_err(unusable)?);
     if ssh.is_empty() && pgp.is_empty() {
-        return Err(unusable("there is no public key".into()));
+        return Err(unusable("there is no public key that may sign".into()));
     }
     let mut problems = Vec::new();
     for (name, object) in objects {
@@ -60,20 +60,28 @@ fn split(object: &Object) -> Option<(String, Vec<u8>)> {
     Some((signature, text.to_bstring().into()))
 }
 
-/// A line may start with its principals, as in git's file of allowed signers. One with options is
-/// not taken, since they would limit it.
+/// A line may start with its principals, as in git's file of allowed signers. One with options or
+/// a marker is not taken, since they would limit it. `@revoked` overrules any other line of its key.
 fn ssh_keys(text: &str) -> Vec<PublicKey> {
+    const FOR_GIT: &str = "namespaces=\"git\"";
     let lines = text
         .lines()
         .map(|it| it.trim_start_matches('\u{feff}').trim());
+    let revoked = lines.clone().filter(|it| it.starts_with("@revoked"));
+    let revoked = revoked.flat_map(str::split_whitespace);
+    let revoked = Vec::from_iter(revoked.flat_map(parse_public_key_base64));
     let key = |line: &str| {
-        let rest = line.split_once(char::is_whitespace)?.1.trim_start();
-        let rest = rest.trim_start_matches("namespaces=\"git\"").trim_start();
+        let (first, rest) = line.split_once(char::is_whitespace)?;
+        if first == "cert-authority" || (first.contains("=\"") && first != FOR_GIT) {
+            return None;
+        }
+        let rest = rest.trim_start().trim_start_matches(FOR_GIT).trim_start();
         line.parse().or_else(|_| rest.parse()).ok()
     };
     lines
-        .filter(|it| !it.starts_with('#'))
+        .filter(|it| !it.starts_with(['#', '@']))
         .filter_map(key)
+        .filter(|key: &PublicKey| revoked.iter().all(|it| it.key_data() != key.key_data()))
         .collect()
 }
 
@@ -87,4 +95,30 @@ fn check_ssh(keys: &[PublicKey], signature: &str, text: &[u8]) -> Result<(), Str
         ));
     };
     (key.verify(NAMESPACE, text, &signature)).map_err(|_| "does not match its signature".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use russh::keys::PrivateKey;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
+
+    #[test]
+    fn a_key_that_is_revoked_or_limited_is_not_trusted() {
+        let key = PrivateKey::from(Ed25519Keypair::from_seed(&[1; 32]));
+        let key = key.public_key().to_openssh().unwrap();
+        for (text, want) in [
+            ("KEY", 1),
+            ("me@a.test namespaces=\"git\" KEY", 1),
+            ("@revoked KEY", 0),
+            ("KEY\n@revoked * KEY", 0),
+            ("@cert-authority KEY", 0),
+            ("valid-before=\"20200101\" KEY", 0),
+        ] {
+            assert_eq!(
+                super::ssh_keys(&text.replace("KEY", &key)).len(),
+                want,
+                "{text}"
+            );
+        }
+    }
 }

@@ -8,12 +8,15 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::address::SshServer;
-use crate::{Login, web};
+use super::netrc;
+use crate::ErrorKind::Setting;
+use crate::{Failure, Login, web};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
@@ -147,27 +150,49 @@ impl User {
         Some((field("username=")?.into(), field("password=")?.into()))
     }
 
-    pub(super) async fn ssh_options(&self, server: &SshServer) -> SshOptions {
+    pub(super) async fn ssh_options(&self, server: &SshServer) -> Result<SshOptions, Failure> {
         let own = match self.variables.get("GIT_SSH_COMMAND") {
             Some(command) => command.clone(),
             None => self.git(&["config", "core.sshCommand"], "").await,
         };
         let (own, file) = (own.trim(), self.home.join(".ssh/config"));
         let program = if own.is_empty() { "ssh" } else { own };
-        let mut ssh = Command::new("sh");
-        ssh.args(["-c", &format!("{program} -G \"$@\""), "ssh"]);
-        // By itself, ssh pays no heed to $HOME.
-        if own.is_empty() && file.is_file() {
-            ssh.arg("-F").arg(file);
-        }
-        ssh.args(server.user.iter().flat_map(|user| ["-l", user]));
-        ssh.args(server.port.map(|port| format!("-p{port}")));
-        ssh.arg(&server.host);
-        let mut options = SshOptions::default();
-        for (name, value) in (output(ssh, "").await.lines()).filter_map(|it| it.split_once(' ')) {
+        let ssh = |script: String| {
+            let mut ssh = Command::new("sh");
+            ssh.args(["-c", &script, "ssh"]);
+            // By itself, ssh pays no heed to $HOME.
+            if own.is_empty() && file.is_file() {
+                ssh.arg("-F").arg(&file);
+            }
+            ssh.args(server.user.iter().flat_map(|user| ["-l", user]));
+            ssh.args(server.port.map(|port| format!("-p{port}")));
+            ssh.arg(&server.host);
+            output(ssh, "")
+        };
+        let (ask, mut options) = (format!("{program} -G \"$@\""), SshOptions::default());
+        for (name, value) in (ssh(ask.clone()).await.lines()).filter_map(|it| it.split_once(' ')) {
             options.0.entry(name.into()).or_default().push(value.into());
         }
-        options
+        if options.0.is_empty() {
+            // The status tells ssh's own refusal from a program that is missing or is no OpenSSH.
+            let script = format!(r#"said=$({ask} 2>&1); test $? != 255 || printf %s "$said""#);
+            let said =
+                Vec::from_iter(ssh(script).await.lines().map(|it| it.trim().to_owned())).join("; ");
+            // In a container, ssh may not start at all.
+            if !said.is_empty() && !said.starts_with("No user exists") {
+                return Err(Setting
+                    .because(format!("ssh cannot read its configuration: {said:.500}"))
+                    .advising("correct it, and check it with `ssh -G HOST`"));
+            }
+        }
+        Ok(options)
+    }
+
+    /// The user name and password that `~/.netrc` has for `url`.
+    pub(super) fn ask_netrc(&self, url: &Url) -> Option<(String, String)> {
+        let bytes = belay_budget::read_file(self.home.join(".netrc")).ok()?;
+        let user = percent_decode_str(url.username()).decode_utf8_lossy();
+        netrc::login(&String::from_utf8_lossy(&bytes), url.host_str()?, &user)
     }
 
     pub(super) fn path(&self, given: &str) -> PathBuf {

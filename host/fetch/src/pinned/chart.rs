@@ -5,13 +5,14 @@ use std::collections::hash_map::Entry;
 use belay_manifest::MAX_INPUT_BYTES;
 
 use super::{Pin, off_thread};
-use crate::ErrorKind::Content;
+use crate::ErrorKind::{Content, Login};
 use crate::artifact::{self, explain};
 use crate::charts::{self, INDEX};
 use crate::oci::Digest;
 use crate::{Failure, Fetcher, Files, archive, read_index, web};
 
 const STALE_INDEX: &str = "if the chart was published again and you trust it, give its version as VERSION@sha256:... with the digest that came";
+const OUTSIDE_REPOSITORY: &str = "a stored login covers only its repository's path; give one for the whole server with --username";
 
 impl Fetcher {
     /// A digest after the `version`, as in `1.2.0@sha256:...`, counts in place of the index's.
@@ -74,7 +75,10 @@ impl Fetcher {
     pub(crate) async fn pin_artifact(&self, url: &str, version: &str) -> Result<Pin, Failure> {
         let ((range, digest), registry) = (split_digest(version)?, self.registry_of(url)?);
         let (name, digest) = match digest {
-            Some(digest) => (range.unwrap_or(digest.as_str()).into(), digest),
+            Some(digest) => {
+                (registry.check_version(range.unwrap_or_default(), &digest)).await?;
+                (range.unwrap_or(digest.as_str()).into(), digest)
+            }
             None => registry.locate(range).await?,
         };
         let layer = async { Ok(registry.content(&digest).await?.to_string().into()) };
@@ -97,9 +101,21 @@ impl Fetcher {
             return self.layer(&registry, digest, MAX_INPUT_BYTES).await;
         }
         // The repository's login, which goes to no other server.
-        let ((web, _), url) = (self.web(repository)?, web::parse(&pin.address)?);
+        let ((web, home), url) = (self.web(repository)?, web::parse(&pin.address)?);
         let digest = Some(pin.digest.as_str()).filter(|it| !it.is_empty());
         let bytes = self.download(&web, &url, digest, STALE_INDEX).await;
+        let is_outside = !url.path().starts_with(web::below(&home, "").path());
+        let bytes = bytes.map_err(|problem| {
+            if problem.kind != Login {
+                return problem;
+            }
+            let chart = web::shown(&pin.address);
+            let problem = problem.reworded(|it| format!("{it} (the chart is at {chart})"));
+            match is_outside && url.origin() == home.origin() {
+                true => problem.advising(OUTSIDE_REPOSITORY),
+                false => problem,
+            }
+        });
         bytes.map_err(|problem| problem.reworded(|it| format!("version {}: {it}", pin.name)))
     }
 

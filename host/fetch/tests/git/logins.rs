@@ -96,3 +96,47 @@ async fn a_github_app_gets_one_token_for_many_fetches() {
         "the GitHub App 8 cannot log in at http://127.0.0.1",
     );
 }
+
+#[tokio::test]
+async fn the_server_that_a_repository_has_moved_to_gets_its_own_login() {
+    let world = World::new();
+    world.sh("commit other/repo a one; echo me:helped >other/logins");
+    let (server, other) = (world.serve("", &[]), world.serve("other", &[]));
+    let source = at(&server.url(&format!("moved/{}/repo", other.port)), "", "");
+    world.sh("git config --global http.extraHeader 'Authorization: Bearer token'");
+    assert_has(
+        &world.fetch(&source, &world.as_user()).await,
+        "the token is not sent to another server",
+    );
+    world.sh(&format!(
+        "git config --global credential.{}.helper '!f() {{ echo username=me; echo password=helped; }}; f'",
+        other.url("")
+    ));
+    assert_eq!(world.fetch(&source, &world.as_user()).await, "a=one");
+    assert_eq!(server.traffic().logins, ["token"]);
+    assert!(!other.traffic().logins.contains(&"token".into()));
+}
+
+#[tokio::test]
+async fn netrc_is_asked_once_the_server_has_refused() {
+    let world = World::new();
+    world.sh("commit repo a one; echo me:pw >logins; echo machine 127.0.0.1 login me password pw >.netrc");
+    let server = world.serve("", &[]);
+    let source = at(&server.url("repo"), "", "");
+    assert_eq!(world.fetch(&source, &world.as_user()).await, "a=one");
+    assert_eq!(server.traffic().logins[..2], ["-", "me:pw"]);
+}
+
+#[tokio::test]
+async fn a_self_signed_certificate_is_called_that() {
+    let world = World::new();
+    world.sh(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=git \\
+        -keyout git.key -out git.pem -addext subjectAltName=IP:127.0.0.1",
+    );
+    let server = world.serve("", &["git.pem", "git.key"]);
+    let source = at(&server.url("repo").replace("http:", "https:"), "", "");
+    let error = world.files(&source, &nobody()).await.unwrap_err();
+    assert_has(&error.to_string(), "self-signed");
+    assert_has(error.hint().unwrap(), "--ca-file");
+}

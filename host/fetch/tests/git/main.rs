@@ -1,6 +1,7 @@
 //! Fetches from the real git, behind servers on loopback.
 
 mod gitea;
+mod links;
 mod logins;
 mod parts;
 mod signatures;

@@ -86,9 +86,10 @@ async fn a_submodule_that_cannot_be_had_is_never_just_missing() {
 async fn an_lfs_link_gets_no_login_and_its_file_is_checked() {
     let world = World::new();
     world.sh("mkdir -p repo other/lfs
-        for name in good forged lost; do
+        for name in good forged lost long; do
           echo $name >file; git lfs pointer --file file >repo/$name
           test $name != forged || echo FORGED >file
+          test $name != long || echo longer >file
           test $name = lost || cp file other/lfs/$(sed -n s/oid.sha256://p repo/$name)
         done; commit repo a one");
     let (server, other) = (world.serve("", &[]), world.serve("other", &[]));
@@ -98,13 +99,16 @@ async fn an_lfs_link_gets_no_login_and_its_file_is_checked() {
     let read = async |credentials| {
         let mut tree = Tree::default();
         let root = tree.mount_files("a", &world.files(&source, &credentials).await.unwrap());
-        ["good", "forged", "lost"].map(|name| match tree.read(&format!("{root}/{name}"), 100) {
-            Ok(bytes) => String::from_utf8(bytes).unwrap(),
-            Err(error) => error.to_string(),
+        ["good", "forged", "lost", "long"].map(|name| {
+            match tree.read(&format!("{root}/{name}"), 100) {
+                Ok(bytes) => String::from_utf8(bytes).unwrap(),
+                Err(error) => error.to_string(),
+            }
         })
     };
-    let [good, forged, lost] = read(robot(&source.url, "pw")).await;
+    let [good, forged, lost, long] = read(robot(&source.url, "pw")).await;
     assert_eq!(good, "good\n");
+    assert_has(&long, "more than the 5 bytes that its pointer states");
     assert_has(&forged, "has the digest");
     assert_has(&lost, &format!(":{}: the server answered 404", other.port));
     assert_eq!(other.traffic().logins, ["-"]);
@@ -113,7 +117,28 @@ async fn an_lfs_link_gets_no_login_and_its_file_is_checked() {
     let mut guarded = robot(&source.url, "pw");
     let policy = AddressPolicy::deserialize(serde_json::json!({"allow": ["127.0.0.1"]}));
     guarded.network.policy = Some(policy.unwrap());
-    let [kept, denied, _] = read(guarded).await;
+    let [kept, denied, ..] = read(guarded).await;
     assert_eq!(kept, "good\n");
     assert_has(&denied, "the address policy denies 127.0.0.2");
+}
+
+#[tokio::test]
+async fn a_submodule_that_git_does_not_update_is_not_fetched() {
+    let world = World::new();
+    world.sh("commit lib a lib; commit repo a own; git config -f repo/.gitmodules submodule.lib.update none");
+    link(&world, "repo", "lib", "../lib", "lib");
+    let server = world.serve("", &[]);
+    let url = server.url("repo");
+    assert_eq!(world.fetch(&at(&url, "", ""), &nobody()).await, "a=own");
+    assert_has(
+        &world.fetch(&at(&url, "", "lib"), &nobody()).await,
+        "`update = none`",
+    );
+    assert!(
+        server
+            .traffic()
+            .paths
+            .iter()
+            .all(|it| it.starts_with("/repo"))
+    );
 }

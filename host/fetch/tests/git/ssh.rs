@@ -146,3 +146,34 @@ async fn the_users_configuration_names_servers_keys_and_jump_hosts() {
         "too many jump hosts",
     );
 }
+
+#[tokio::test]
+async fn the_users_configuration_decides_which_host_keys_count() {
+    let world = World::new();
+    let (port, known) = world.serve_ssh("ed25519");
+    let commit = world.sh("commit repo a one; mkdir .ssh; ssh-keygen -qk -f krl id.pub");
+    let (home, source) = (
+        world.sh("pwd"),
+        at(&world.ssh_url(port, "repo"), &commit, ""),
+    );
+    let portless = format!("127.0.0.1 {}", world.read("host.pub"));
+    let overruled = format!("{portless}[127.0.0.1]:{port} {}", world.read("id.pub"));
+    for (line, known, want) in [
+        ("RevokedHostKeys HOME/id.pub", &known, "a=one"),
+        ("RevokedHostKeys HOME/host.pub", &known, "key as revoked"),
+        ("RevokedHostKeys HOME/krl", &known, "a KRL is not supported"),
+        (
+            "RevokedHostKeys HOME/none",
+            &known,
+            "cannot read ssh's RevokedHostKeys",
+        ),
+        ("Bogus x", &known, "Bad configuration option: bogus"),
+        ("", &overruled, "is not the one in known_hosts"),
+        ("", &portless, "a=one"),
+    ] {
+        let config = format!("IdentityFile ~/id\nUserKnownHostsFile HOME/known\n{line}\n");
+        world.write(".ssh/config", &config.replace("HOME", &home));
+        world.write("known", known);
+        assert_has(&world.fetch(&source, &world.as_user()).await, want);
+    }
+}

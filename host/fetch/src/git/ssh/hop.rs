@@ -38,7 +38,7 @@ pub async fn route(server: &SshServer, credentials: &Credentials) -> Result<Vec<
     let (mut hops, mut ahead) = (Vec::new(), vec![server.clone()]);
     while let Some(server) = ahead.pop() {
         let options = match &credentials.user {
-            Some(user) => user.ssh_options(&server).await,
+            Some(user) => user.ssh_options(&server).await?,
             None => SshOptions::default(),
         };
         // Of a list of jump hosts, only the first may have jump hosts of its own.
@@ -46,7 +46,7 @@ pub async fn route(server: &SshServer, credentials: &Credentials) -> Result<Vec<
             let jumps = jumps.split(',').map(|it| it.trim_start_matches("ssh://"));
             ahead = jumps.map(SshServer::parse).collect::<Result<_, _>>()?;
         }
-        let hop = Hop::new(&server, &options, credentials, hops.is_empty()).await;
+        let hop = Hop::new(&server, &options, credentials, hops.is_empty()).await?;
         hops.insert(0, hop);
         if hops.len() > MOST_HOPS {
             return Err(Setting
@@ -62,13 +62,28 @@ fn read(path: &Path) -> String {
     String::from_utf8_lossy(&belay_budget::read_file(path).unwrap_or_default()).into()
 }
 
+/// Without them, no server can be told from one whose key has got out.
+fn revocations(path: &Path) -> Result<String, Failure> {
+    let unusable = |problem: String| {
+        let file = path.display();
+        (Setting.because(format!(
+            "cannot read ssh's RevokedHostKeys `{file}`: {problem}"
+        )))
+        .advising("list the revoked keys in that file, each as the line of its `.pub` file")
+    };
+    let bytes = belay_budget::read_file(path).map_err(|error| unusable(error.to_string()))?;
+    super::known_hosts::revocations(&String::from_utf8_lossy(&bytes)).ok_or_else(|| {
+        unusable("it is not a list of public keys, and a KRL is not supported".into())
+    })
+}
+
 impl Hop {
     async fn new(
         server: &SshServer,
         options: &SshOptions,
         credentials: &Credentials,
         is_last: bool,
-    ) -> Self {
+    ) -> Result<Self, Failure> {
         let port = options.get("port").and_then(|it| it.parse().ok());
         let configured = server.user.as_deref().or(options.get("user"));
         // ssh cannot say whether its user was configured, or is only the one on this machine.
@@ -87,16 +102,21 @@ impl Hop {
             proxy_command: None,
         };
         let files = match &credentials.user {
-            Some(user) => hop.configure(user, options, &server.host),
+            Some(user) => hop.configure(user, options, &server.host)?,
             None => Vec::new(),
         };
         let is_only_files = options.get("identitiesonly") == Some("yes");
         hop.add_keys(&files, is_only_files).await;
-        hop
+        Ok(hop)
     }
 
     /// Returns the files of its keys.
-    fn configure(&mut self, user: &User, options: &SshOptions, named: &str) -> Vec<PathBuf> {
+    fn configure(
+        &mut self,
+        user: &User,
+        options: &SshOptions,
+        named: &str,
+    ) -> Result<Vec<PathBuf>, Failure> {
         let tokens = [
             ("%h", self.host.clone()),
             ("%n", named.into()),
@@ -126,10 +146,13 @@ impl Hop {
         for file in lists.into_iter().flatten().flat_map(str::split_whitespace) {
             self.known_hosts += &format!("\n{}", read(&path(file)));
         }
-        match options.all("identityfile") {
+        if let Some(file) = options.get("revokedhostkeys").filter(|it| *it != "none") {
+            self.known_hosts += &revocations(&path(file))?;
+        }
+        Ok(match options.all("identityfile") {
             [] => USUAL_KEYS.map(path).into(),
             files => files.iter().map(|it| path(it)).collect(),
-        }
+        })
     }
 
     /// In ssh's order, which decides whose account it is on a host that has one user for all.

@@ -10,11 +10,12 @@ use crate::wildcard;
 
 /// The keys that the server may show. There is at least one.
 pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey>, Failure> {
+    let bare = host.to_lowercase();
     let name = match port {
-        22 => host.to_lowercase(),
-        port => format!("[{}]:{port}", host.to_lowercase()),
+        22 => bare.clone(),
+        port => format!("[{bare}]:{port}"),
     };
-    let (mut keys, mut revoked) = (Vec::new(), Vec::new());
+    let (mut keys, mut portless, mut revoked) = (Vec::new(), Vec::new(), Vec::new());
     for line in known_hosts.lines() {
         let words: Vec<_> = line
             .trim_start_matches('\u{feff}')
@@ -27,8 +28,15 @@ pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey
                 // As for ssh, a line that cannot be read spoils no other.
                 keys.extend(parse_public_key_base64(key));
             }
+            [hosts, _, key, ..] if !hosts.starts_with(['#', '@']) && names(hosts, &bare) => {
+                portless.extend(parse_public_key_base64(key));
+            }
             _ => {}
         }
+    }
+    // As for ssh, these count for a port that has no line of its own.
+    if keys.is_empty() {
+        keys = portless;
     }
     if keys.is_empty() {
         return Err(Policy.because(format!(
@@ -40,6 +48,18 @@ pub fn keys_of(host: &str, port: u16, known_hosts: &str) -> Result<Vec<PublicKey
         true => Err(Policy.because("known_hosts marks the server's key as revoked")),
         false => Ok(keys),
     }
+}
+
+/// The keys of a `RevokedHostKeys` file as lines of `known_hosts`. None if it has anything else.
+pub fn revocations(text: &str) -> Option<String> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let revocation = |line: &str| {
+        parse_public_key_base64(line.split_whitespace().nth(1)?).ok()?;
+        Some(format!("\n@revoked * {line}"))
+    };
+    (lines.filter(|it| !it.is_empty() && !it.starts_with('#')))
+        .map(revocation)
+        .collect()
 }
 
 fn names(patterns: &str, host: &str) -> bool {
