@@ -16,6 +16,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const TARGET: &str = "wasm32-unknown-unknown";
 /// A directory of core modules built earlier, so that several checkouts need not each build them.
 const PREBUILT: &str = "BELAY_PREBUILT_MODULES";
+/// Names with commas between, if not all of the bundled plugins are wanted.
+const ONLY: &str = "BELAY_ONLY_PLUGINS";
 /// Starlark links `getrandom` without calling it, and the target has no source for it.
 const NO_SYSTEM_RANDOM: &str = r#"--cfg=getrandom_backend="unsupported""#;
 
@@ -28,6 +30,9 @@ pub fn embed(names: &[&str], finish: fn(Vec<u8>) -> Result<Vec<u8>>) -> Result<(
     let root = Path::new("../..").canonicalize()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let mut table = String::new();
+    println!("cargo::rerun-if-env-changed={ONLY}");
+    let (only, mut names) = (env::var(ONLY).ok(), names.to_vec());
+    names.retain(|name| only.iter().all(|it| it.split(',').any(|it| it == *name)));
     if has_target()? {
         println!("cargo::rerun-if-env-changed={PREBUILT}");
         let modules = match env::var_os(PREBUILT) {
@@ -35,7 +40,7 @@ pub fn embed(names: &[&str], finish: fn(Vec<u8>) -> Result<Vec<u8>>) -> Result<(
             None => {
                 // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out.
                 let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("plugins");
-                compile(&root, &target_dir, names)?
+                compile(&root, &target_dir, &names, only.is_some())?
             }
         };
         for name in names {
@@ -81,7 +86,7 @@ fn has_target() -> Result<bool> {
 }
 
 /// Returns the directory of the core modules.
-fn compile(root: &Path, target_dir: &Path, names: &[&str]) -> Result<PathBuf> {
+fn compile(root: &Path, target_dir: &Path, names: &[&str], is_subset: bool) -> Result<PathBuf> {
     let workspace = root.join("plugins");
     watch(root.join("wit"));
     for entry in fs::read_dir(&workspace)? {
@@ -102,6 +107,10 @@ fn compile(root: &Path, target_dir: &Path, names: &[&str]) -> Result<PathBuf> {
         .args(names.iter().map(|name| format!("--example={name}")))
         .args(["--target", TARGET, "--target-dir"])
         .arg(target_dir);
+    if is_subset {
+        let features = names.iter().map(|name| format!("--features=belay-{name}"));
+        cargo.arg("--no-default-features").args(features);
+    }
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(is_for_the_host) {
             cargo.env_remove(name);
