@@ -7,7 +7,7 @@ use std::time::Duration;
 use belay_manifest::{Document, Object, items};
 use futures::{StreamExt, stream};
 use http::HeaderValue;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -20,6 +20,21 @@ use crate::{Cluster, Error};
 const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                       application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 const GROUP_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What a server without aggregated discovery says of one version of a group.
+#[derive(Deserialize)]
+struct APIResourceList {
+    resources: Option<Vec<APIResource>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct APIResource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+    verbs: Option<Vec<String>>,
+}
 
 /// With the ETags of the core group and of the others.
 type Tagged = ([HeaderValue; 2], Discovery);
@@ -208,7 +223,8 @@ impl Discovery {
     }
 
     fn add_listed(&mut self, group: &str, version: &str, list: &APIResourceList) {
-        for entry in list.resources.iter().filter(|it| !it.name.contains('/')) {
+        let all = list.resources.as_deref().unwrap_or_default();
+        for entry in all.iter().filter(|it| !it.name.contains('/')) {
             let resource = Resource {
                 group: group.into(),
                 version: version.into(),
@@ -217,8 +233,8 @@ impl Discovery {
                 namespaced: entry.namespaced,
             };
             let scale = format!("{}/scale", entry.name);
-            let scalable = list.resources.iter().any(|it| it.name == scale);
-            let verbs = entry.verbs.iter().map(String::as_str);
+            let scalable = all.iter().any(|it| it.name == scale);
+            let verbs = entry.verbs.iter().flatten().map(String::as_str);
             self.add(resource, is_storable(verbs), scalable);
         }
     }

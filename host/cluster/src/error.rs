@@ -1,7 +1,6 @@
 //! What can go wrong between Belay and a cluster.
 
 use belay_manifest::Redactor;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde_json::Value;
 
 use crate::version::OLDEST_MINOR;
@@ -75,11 +74,12 @@ impl Refusal {
     pub(crate) fn parse(code: u16, body: &[u8]) -> Self {
         let answer: Value = serde_json::from_slice(body).unwrap_or_default();
         let is_status = answer["kind"] == "Status";
-        let status: Status = serde_json::from_value(answer).unwrap_or_default();
-        let causes = status
-            .details
-            .and_then(|details| details.causes)
-            .unwrap_or_default();
+        let status = if is_status || answer["kind"].is_null() {
+            answer
+        } else {
+            Value::Null
+        };
+        let causes = belay_manifest::items(&status["details"]["causes"]);
         // A proxy answers with a page rather than a Status.
         let page = || {
             format!(
@@ -94,8 +94,11 @@ impl Refusal {
         Self {
             code,
             is_status,
-            message: status.message.unwrap_or_else(page),
-            fields: causes.into_iter().filter_map(|cause| cause.field).collect(),
+            message: status["message"].as_str().map_or_else(page, Into::into),
+            fields: causes
+                .iter()
+                .filter_map(|it| Some(it["field"].as_str()?.into()))
+                .collect(),
         }
     }
 
