@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use belay_fetch::oci::{Client, Interfaces, PublicKey, Reference};
+use belay_fetch::oci::{Client, Interfaces, Reference, Signer};
 use belay_sandbox::{Entry, Limits, Plugin, Receipt, Sandbox, default_cache_dir};
 
 use crate::advised;
@@ -28,17 +28,13 @@ impl Candidate {
         })
     }
 
-    /// With a `key`, the component is not even downloaded until its signature holds.
-    pub async fn pull(
-        client: &Client,
-        reference: &Reference,
-        key: Option<&PublicKey>,
-    ) -> Result<Self> {
+    /// With `signers`, the component is not even downloaded until its signature holds.
+    pub async fn pull(client: &Client, reference: &Reference, signers: &[Signer]) -> Result<Self> {
         let repository = client.open(reference).await?;
         // A tag is looked at once, so that it cannot move between the check and the download.
         let (digest, _) = repository.manifest(reference.version()).await?;
-        if let Some(key) = key {
-            repository.verify(&digest, key).await?;
+        if !signers.is_empty() {
+            repository.verify(&digest, signers).await?;
         }
         let limit = Limits::default().component_bytes;
         let component = repository.component(digest.as_str(), limit).await?;
@@ -60,7 +56,7 @@ impl Candidate {
             receipt: Some(Receipt {
                 reference: reference.pinned(digest).to_string(),
                 digest: loaded.digest.clone(),
-                key: key.map(|key| key.fingerprint().to_string()),
+                key: signers.first().map(|it| it.fingerprint().to_string()),
             }),
             ..loaded
         })

@@ -213,6 +213,12 @@ fn a_source_is_used_only_with_the_signature_that_a_flag_or_its_app_requires() {
     by_flag("a.yaml", "--cosign-key=author.pub")
         .fails()
         .stderr_has("no source is in a registry");
+    let install = test.belay(&["plugin", "install", &registry.reference("shop:1.0.0")]);
+    install
+        .args(keyless.split(' '))
+        .run()
+        .fails()
+        .stderr_has("no certificate");
 
     let by_app = |name: &str| {
         let key = std::fs::read_to_string(test.path(&format!("{name}.pub"))).unwrap();

@@ -87,8 +87,10 @@ pub struct PluginInstall {
     /// REGISTRY/REPOSITORY with :TAG or @DIGEST, or a .wasm file
     pub source: String,
     /// Install only what this public key signed with cosign
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "cosign_issuer")]
     pub key: Option<PathBuf>,
+    #[command(flatten)]
+    pub keyless: super::Keyless,
     /// What to call it [default: the last part of the repository, or the file's name]
     #[arg(long)]
     pub name: Option<String>,

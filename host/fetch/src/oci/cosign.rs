@@ -107,13 +107,8 @@ pub(super) struct Signature {
 }
 
 impl Repository {
-    /// Succeeds if `key` signed the manifest `subject`.
-    pub async fn verify(&self, subject: &Digest, key: &PublicKey) -> Result<(), Error> {
-        self.verify_any(subject, &[Signer::Key(key.clone())]).await
-    }
-
     /// Succeeds if one of `signers` signed the manifest `subject`, under a `.sig` tag or in a bundle.
-    pub async fn verify_any(&self, subject: &Digest, signers: &[Signer]) -> Result<(), Error> {
+    pub async fn verify(&self, subject: &Digest, signers: &[Signer]) -> Result<(), Error> {
         // One that cannot be read must not hide a good one, but may be why none is found.
         let (mut closest, mut trouble) = (Problem::Unsigned, None);
         for layer in self.signatures(subject, &mut trouble).await {

@@ -54,7 +54,7 @@ impl Fetcher {
     ) -> Result<(), Failure> {
         let registry = self.registry_of(url)?;
         let verify = async {
-            registry.open().await?.verify_any(manifest, signers).await?;
+            registry.open().await?.verify(manifest, signers).await?;
             Ok(b"signed".into())
         };
         let key = format!(

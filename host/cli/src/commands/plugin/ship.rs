@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use belay_author::{Candidate, Installed, Store};
-use belay_fetch::oci::{Client, DockerFiles, PublicKey};
-use belay_manifest::{decode, printable};
+use belay_fetch::oci::{Client, DockerFiles};
+use belay_manifest::printable;
 use belay_sandbox::Origin;
 use serde_json::json;
 
@@ -62,17 +62,14 @@ async fn candidate(args: &PluginInstall) -> Result<Candidate> {
     let source = args.source.as_str();
     if source.to_ascii_lowercase().ends_with(".wasm") && !source.starts_with("oci://") {
         ensure!(
-            args.key.is_none(),
-            "--key verifies a plugin in a registry, and `{source}` is a file"
+            args.key.is_none() && args.keyless.cosign_issuer.is_none(),
+            "a signature or --key verifies a plugin in a registry, and `{source}` is a file"
         );
         return Candidate::read(source.as_ref());
     }
-    let key = args.key.as_deref().map(|path| {
-        let name = path.to_string_lossy();
-        anyhow::Ok(PublicKey::parse(&name, &decode(&name, &read(path)?)?)?)
-    });
-    let (client, key) = (args.registry.client()?, key.transpose()?);
-    Candidate::pull(&client, &source.parse()?, key.as_ref()).await
+    let cosigners = args.keyless.cosigners(args.key.as_slice())?;
+    let signers = belay_pipeline::input::signers(&cosigners, args.keyless.root()?.as_ref())?;
+    Candidate::pull(&args.registry.client()?, &source.parse()?, &signers).await
 }
 
 pub fn remove(name: &str, session: &Session) -> Result<()> {
