@@ -9,7 +9,8 @@ use clap::{ArgAction, Args, Subcommand, ValueEnum};
 use jiff::Timestamp;
 
 use super::{
-    AppName, Change, DeployFlags, Display, Filters, Input, Locking, Permits, Shaping, Waiting,
+    AppName, Change, DeployFlags, Display, Filters, Input, Locking, SafetyFlags, TransformFlags,
+    Waiting,
 };
 
 #[derive(Subcommand)]
@@ -96,7 +97,7 @@ pub struct Deploy {
     #[arg(long, value_name = "FILE", conflicts_with = "plan")]
     pub app_file: Option<String>,
     /// Apply a plan saved by `diff --out`, without asking, unless the cluster has changed since
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["Input", "Permits", "Shaping", "Filters"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["Input", "SafetyFlags", "TransformFlags", "Filters"])]
     pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub flags: DeployFlags,
@@ -124,9 +125,9 @@ pub struct Diff {
     #[command(flatten)]
     pub display: Display,
     #[command(flatten)]
-    pub permits: Permits,
+    pub safety: SafetyFlags,
     #[command(flatten)]
-    pub shaping: Shaping,
+    pub transform: TransformFlags,
     #[command(flatten)]
     pub filters: Filters,
 }
@@ -327,7 +328,7 @@ pub struct Rollback {
     #[command(flatten)]
     pub change: Change,
     #[command(flatten)]
-    pub permits: Permits,
+    pub safety: SafetyFlags,
 }
 
 #[derive(Args)]

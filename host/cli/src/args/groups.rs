@@ -116,9 +116,9 @@ pub struct DeployFlags {
     #[command(flatten)]
     pub change: Change,
     #[command(flatten)]
-    pub permits: Permits,
+    pub safety: SafetyFlags,
     #[command(flatten)]
-    pub shaping: Shaping,
+    pub transform: TransformFlags,
     #[command(flatten)]
     pub filters: Filters,
     #[command(flatten)]
@@ -127,7 +127,7 @@ pub struct DeployFlags {
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Planning")]
-pub struct Permits {
+pub struct SafetyFlags {
     /// Create the app's namespace if it is missing; it is not deleted with the app
     #[arg(long, action = ArgAction::Set)]
     pub create_namespace: Option<bool>,
@@ -171,7 +171,7 @@ pub struct Permits {
 /// What changes the input, or the app's record, on the way.
 #[derive(Args)]
 #[command(next_help_heading = "Scope")]
-pub struct Shaping {
+pub struct TransformFlags {
     /// Add and update, but never delete
     #[arg(short, long, action = ArgAction::Set)]
     pub patch: Option<bool>,

@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use super::described::Described;
 use super::options;
 use super::run::Exit;
-use crate::args::{self, DeleteFlags, DeployFlags, Filters, Permits, Shaping};
+use crate::args::{self, DeleteFlags, DeployFlags, Filters, SafetyFlags, TransformFlags};
 use crate::{Session, show};
 
 pub async fn deploy(args: args::Deploy, session: &Session) -> Result<Exit> {
     let (name, flags) = (args.app.as_deref(), &args.flags);
     let Some(path) = &args.plan else {
         let app = Described::read(name, args.app_file.as_deref(), &flags.input, false, session)?;
-        let groups = (&flags.shaping, &flags.permits, &flags.filters);
+        let groups = (&flags.transform, &flags.safety, &flags.filters);
         let app = Prepared::of(app, groups, session).await?;
         return deploy_as(&app, flags, session).await;
     };
@@ -51,10 +51,10 @@ pub struct Prepared {
 impl Prepared {
     pub async fn of(
         mut app: Described,
-        (shaping, permits, filters): (&Shaping, &Permits, &Filters),
+        (transform, safety, filters): (&TransformFlags, &SafetyFlags, &Filters),
         session: &Session,
     ) -> Result<Self> {
-        shaping.apply_to(&mut app.spec, permits, filters);
+        transform.apply_to(&mut app.spec, safety, filters);
         // An App's Secrets come from the cluster, so that must be the right one. Other input is judged first.
         let early = match app.spec.resource {
             Some(_) => Some(app.deployer(session).await?),
@@ -78,8 +78,8 @@ pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -
     let mut given = spec.options.clone();
     given.rollback_on_failure = flags.rollback_on_failure.or(given.rollback_on_failure);
     let mut options = flags.change.options(spec.target.clone(), given);
-    flags.permits.add_to(&mut options.planning);
-    flags.shaping.add_to(&mut options.planning, session);
+    flags.safety.add_to(&mut options.planning);
+    flags.transform.add_to(&mut options.planning, session);
     options.planning.directives.preflight = flags.extras.preflight.clone();
     options.logs = match (flags.extras.logs, flags.extras.logs_all) {
         (false, _) => Logs::Off,
@@ -87,7 +87,7 @@ pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -
         (true, true) => Logs::All,
     };
     // Renamed only after the deploy, so that a plan that is refused or declined changes nothing.
-    let earlier = earlier_app(deployer, flags.shaping.prev_app.as_deref(), session).await?;
+    let earlier = earlier_app(deployer, flags.transform.prev_app.as_deref(), session).await?;
     let lock = options.lock.clone();
     let run = session.run(
         "deploy",
@@ -172,8 +172,8 @@ pub async fn delete(
 
 pub async fn rollback(args: args::Rollback, session: &Session) -> Result<Exit> {
     let deployer = &session.deployer(&args.app.name).await?;
-    let mut options = args.change.options(Target::default(), args.permits.layer());
-    args.permits.add_to(&mut options.planning);
+    let mut options = args.change.options(Target::default(), args.safety.layer());
+    args.safety.add_to(&mut options.planning);
     let wanted = Wanted::Revision(args.revision);
     let run = session.run("rollback", deployer, &args.change);
     Ok(run.carry_out(&wanted, options).await?.0)
@@ -182,12 +182,12 @@ pub async fn rollback(args: args::Rollback, session: &Session) -> Result<Exit> {
 pub async fn diff(args: args::Diff, session: &Session) -> Result<Exit> {
     let (name, file) = (args.app.as_deref(), args.app_file.as_deref());
     let app = Described::read(name, file, &args.input, true, session)?;
-    let app = Prepared::of(app, (&args.shaping, &args.permits, &args.filters), session).await?;
-    let earlier = earlier_app(&app.deployer, args.shaping.prev_app.as_deref(), session).await?;
+    let app = Prepared::of(app, (&args.transform, &args.safety, &args.filters), session).await?;
+    let earlier = earlier_app(&app.deployer, args.transform.prev_app.as_deref(), session).await?;
     let deployer = earlier.unwrap_or(app.deployer);
     let mut planning = options::of(app.spec.target, app.spec.options).planning;
-    args.permits.add_to(&mut planning);
-    args.shaping.add_to(&mut planning, session);
+    args.safety.add_to(&mut planning);
+    args.transform.add_to(&mut planning, session);
     let view = args.display.view(&deployer, Diffs::All, &mut planning);
     let plan = deployer.preview(&app.wanted, &planning).await?;
     if let Some(path) = &args.out {

@@ -42,7 +42,7 @@ async fn deploy(
     session: &Session,
 ) -> Result<Exit> {
     ensure!(
-        flags.shaping.prev_app.is_none(),
+        flags.transform.prev_app.is_none(),
         "--prev-app names one app, so it cannot be used for a group"
     );
     let mut wanted = BTreeMap::new();
@@ -56,11 +56,11 @@ async fn deploy(
             let name = format!("{group}-{name}");
             let mut app = Described::read(Some(&name), None, &input, false, session)?;
             app.spec.options.labels = Some([(GROUP_LABEL.into(), group.into())].into());
-            let flags = (&flags.shaping, &flags.permits, &flags.filters);
+            let flags = (&flags.transform, &flags.safety, &flags.filters);
             wanted.insert(name, Prepared::of(app, flags, session).await?);
         }
     }
-    let may_be_empty = flags.permits.dangerous_allow_empty_list_of_resources == Some(true);
+    let may_be_empty = flags.safety.dangerous_allow_empty_list_of_resources == Some(true);
     ensure!(
         may_be_empty || !wanted.is_empty(),
         "`{}` has no subdirectories; to remove the group, use `belay app-group delete`",
@@ -74,15 +74,15 @@ async fn deploy(
             other => exit.max(other),
         };
     }
-    let is_partial = flags.shaping.patch == Some(true)
-        || flags.shaping.diff_filter.is_some()
+    let is_partial = flags.transform.patch == Some(true)
+        || flags.transform.diff_filter.is_some()
         || flags.filters.to_filter().is_some();
     let mut dropped = members(group, session).await?;
     dropped.retain(|name| !is_partial && !wanted.contains_key(name));
     for name in dropped {
         let deployer = session.deployer(&name).await?;
         let run = session.run("delete", &deployer, &flags.change);
-        let given = flags.permits.layer();
+        let given = flags.safety.layer();
         let mut options = flags.change.options(Default::default(), given);
         options.planning.engine.keep_data = true;
         exit = match run.carry_out(&Wanted::Deleted, options).await?.0 {

@@ -4,7 +4,7 @@ use belay_directives::Limits;
 use belay_pipeline::{Logs, Options, Planning, Renewal};
 use belay_spec::{self as spec, AppSpec, Target};
 
-use crate::args::{Change, Filters, Permits, Shaping, Waiting};
+use crate::args::{Change, Filters, SafetyFlags, TransformFlags, Waiting};
 use crate::session::{Session, who};
 
 /// For a run by whoever is at the terminal.
@@ -16,7 +16,7 @@ pub fn of(target: Target, given: spec::Options) -> Options {
     options
 }
 
-impl Permits {
+impl SafetyFlags {
     pub fn layer(&self) -> spec::Options {
         spec::Options {
             skip_hooks: self.no_hooks,
@@ -38,9 +38,9 @@ impl Permits {
     }
 }
 
-impl Shaping {
+impl TransformFlags {
     /// Puts these flags and the two other groups over `spec`.
-    pub fn apply_to(&self, spec: &mut AppSpec, permits: &Permits, filters: &Filters) {
+    pub fn apply_to(&self, spec: &mut AppSpec, safety: &SafetyFlags, filters: &Filters) {
         let mut labels = spec.options.labels.take().unwrap_or_default();
         labels.extend(self.labels.clone());
         let layer = spec::Options {
@@ -48,7 +48,7 @@ impl Shaping {
             filter: filters.to_filter(),
             labels: Some(labels),
             earlier_name: self.prev_app.clone(),
-            ..permits.layer()
+            ..safety.layer()
         };
         spec.options = layer.over(std::mem::take(&mut spec.options));
         let target = &mut spec.target;

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use belay_engine::Fate;
 use belay_pipeline::{Review, Wanted};
 
-use super::home::Home;
+use super::home::RecordLocation;
 use super::marks::NAMESPACES;
 use super::progress::ensure_good;
 use super::reconcile::{Ended, Run};
@@ -66,7 +66,7 @@ impl Run<'_> {
             .edit(|report| report.deploy = StepReport::begun());
         let mut destination = self.adapter.destination(ctx).await?;
         let mut is_here = matches!(destination.identity, Identity::ServiceAccount { .. });
-        if let Some(home) = Home::of(&ctx.object) {
+        if let Some(home) = RecordLocation::of(&ctx.object) {
             is_here = home.is_in_own_cluster();
             if let Some((there, _)) = home.reach(&destination, ctx).await {
                 destination = there;

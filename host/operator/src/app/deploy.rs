@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::home::Home;
+use super::home::RecordLocation;
 use super::job::Job;
 use super::marks::{self, HOME, Hold, NAMESPACES};
 use super::overtaking::{overtaken, sources_changed};
@@ -189,7 +189,7 @@ impl Run<'_> {
             let mut namespaces = footprint.namespaces.clone();
             namespaces.insert(store.app.namespace.clone());
             let namespaces = Vec::from_iter(namespaces).join(",");
-            let home = Home::new(&ctx.object, &identity, &store, &plan.baseline().vault);
+            let home = RecordLocation::new(&ctx.object, &identity, &store, &plan.baseline().vault);
             let home = json!(home).to_string();
             report_plan(&progress, plan, footprint, &who);
             runtime.block_on(ctx.edit_metadata(|object: &Object| {

@@ -16,7 +16,7 @@ use crate::runtime::ReconcileContext;
 /// Where an App's records were when it last ran. Whoever may edit the App can write this, so it
 /// can name no identity that the spec could not.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Home {
+pub struct RecordLocation {
     /// Of the App, as a copy of it has a home of its own.
     uid: String,
     /// A digest of the server's URL; empty for the operator's own cluster.
@@ -39,7 +39,7 @@ fn mark_of(vault: &Vault) -> String {
     keyed_digest(&vault.key, &HOME.into())
 }
 
-impl Home {
+impl RecordLocation {
     pub fn new(object: &Object, identity: &Identity, store: &Store, vault: &Vault) -> Self {
         Self {
             uid: object.uid().into(),
@@ -104,13 +104,13 @@ impl Home {
 }
 
 /// Fails if `store` is not where the App was deployed, unless nothing is left there.
-pub async fn ensure_at_home(
+pub async fn ensure_not_moved(
     ctx: &ReconcileContext,
     destination: &Destination,
     store: &Store,
     has_deployed: bool,
 ) -> Result<()> {
-    let Some(home) = Home::of(&ctx.object) else {
+    let Some(home) = RecordLocation::of(&ctx.object) else {
         // The first release noted no home, but it left records wherever it deployed.
         let was_served = has_deployed && ctx.object.annotation(NAMESPACES).is_some();
         if was_served && !store.head().await?.exists() {
@@ -163,7 +163,7 @@ mod tests {
             });
             let annotations = json!({HOME: home.to_string()});
             let metadata = json!({"uid": "ours", "namespace": "shop", "annotations": annotations});
-            let read = Home::of(&Object(json!({"metadata": metadata})));
+            let read = RecordLocation::of(&Object(json!({"metadata": metadata})));
             assert_eq!(read.map(|it| it.identity.is_some()), has_identity, "{name}");
         }
     }

@@ -217,7 +217,7 @@ impl Run<'_> {
         });
         let store = Store { cluster, app };
         if self.request != Some(Request::LeaveBehind) {
-            home::ensure_at_home(ctx, destination, &store, self.recalled.has_deployed).await?;
+            home::ensure_not_moved(ctx, destination, &store, self.recalled.has_deployed).await?;
         }
         Ok((store, options))
     }

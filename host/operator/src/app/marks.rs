@@ -12,7 +12,7 @@ use crate::runtime::ReconcileContext;
 pub const REQUEST: &str = "belay.dev/request";
 /// A [`Refused`].
 pub const REFUSED: &str = "belay.dev/refused";
-/// A [`super::home::Home`].
+/// A [`super::home::RecordLocation`].
 pub const HOME: &str = "belay.dev/home";
 /// A [`Hold`].
 pub const ROLLED_BACK: &str = "belay.dev/rolled-back";
