@@ -1,13 +1,13 @@
 //! An App resource in a file, to be run as the operator would run it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use belay_fetch::{Checkout, Source};
 use belay_manifest::{Document, MAX_INPUT_BYTES, Object, Reader, decode};
 use belay_pipeline::input::{Content, Reference};
-use belay_spec::{AppSpec, Origin};
+use belay_spec::{AppSpec, Local, Origin};
 
 use crate::{belay, carvel, resource_defaults, with_data_annotations};
 
@@ -95,19 +95,16 @@ fn spec(object: &Object, directory: &Path, checkout: Option<&Checkout>) -> Resul
     };
     spec.options = with_data_annotations(object, spec.options.over(resource_defaults()));
     for (index, source) in spec.sources.iter_mut().enumerate() {
-        if let Origin::Local(local) = &mut source.origin {
-            let path = within_reach(directory, &local.path, checkout);
-            local.path = path
-                .with_context(|| format!("spec.fetch[{index}]"))?
-                .display()
-                .to_string();
+        if let Origin::Local(local) = &source.origin {
+            let origin = within_reach(directory, &local.path, checkout);
+            source.origin = origin.with_context(|| format!("spec.fetch[{index}]"))?;
         }
     }
     Ok(spec)
 }
 
 /// The file may be a stranger's, and a diff of it is shown to them.
-fn within_reach(directory: &Path, given: &str, checkout: Option<&Checkout>) -> Result<PathBuf> {
+fn within_reach(directory: &Path, given: &str, checkout: Option<&Checkout>) -> Result<Origin> {
     ensure!(!given.is_empty(), "the source has no path");
     let (directory, here) = (Path::new(".").join(directory), Path::new("."));
     let path = directory.join(given);
@@ -132,5 +129,21 @@ fn within_reach(directory: &Path, given: &str, checkout: Option<&Checkout>) -> R
         !real.iter().any(|it| it == ".git"),
         "`{given}` is one of git's own files"
     );
-    Ok(path)
+    if let Some(checkout) = checkout {
+        ensure!(
+            checkout
+                .has(&real)
+                .with_context(|| format!("cannot read `{given}`"))?,
+            "git ignores or does not track `{given}`; add it to git, or give it with -f"
+        );
+        if real.is_dir() {
+            let sub_path = real.strip_prefix(&checkout.root)?.display().to_string();
+            return Ok(Origin::Checkout {
+                root: checkout.root.clone(),
+                sub_path,
+            });
+        }
+    }
+    let path = path.display().to_string();
+    Ok(Origin::Local(Local { path }))
 }

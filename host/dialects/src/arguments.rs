@@ -64,8 +64,10 @@ fn git(argument: &str) -> Result<Option<Git>> {
         }
         "" => {
             let host = rest.split_once(':').map(|it| it.0);
-            host.is_some_and(|it| (it.contains('@') || marked.is_some()) && !it.contains('/'))
-                && !Path::new(argument).exists()
+            host.is_some_and(|it| {
+                (it.contains('@') || marked.is_some() || rest.ends_with(".git"))
+                    && !it.contains('/')
+            }) && !Path::new(argument).exists()
         }
         _ => false,
     };
@@ -73,6 +75,8 @@ fn git(argument: &str) -> Result<Option<Git>> {
         return Ok(None);
     }
     let reference = query.strip_prefix("ref=").filter(|it| !it.contains('&'));
+    // An unset variable must not mean the default branch.
+    ensure!(reference != Some(""), "the repository's `?ref=` is empty");
     ensure!(
         query.is_empty() || reference.is_some(),
         "a git repository is given as URL//DIRECTORY?ref=REF, and takes no other parameter"
@@ -153,6 +157,8 @@ mod tests {
                 "https://me@h/org/project/_git/b x ",
             ),
             ("git@h:a/b.git//x?ref=main", "git@h:a/b.git x main"),
+            ("alias:a/b.git", "alias:a/b.git  "),
+            ("https://h/a/b.git?ref=", "is empty"),
             ("git::alias:a/b", "alias:a/b  "),
             ("ssh://git@h:2222/a/b//x", "ssh://git@h:2222/a/b x "),
             ("https://h/a/b.git?depth=1", "no other parameter"),

@@ -71,6 +71,20 @@ pub fn stand_in(
             source.origin = Origin::Checkout { root, sub_path };
         }
     }
+    for source in &spec.sources {
+        if let Origin::Checkout { root, .. } = &source.origin
+            && let Some(checkout) = root
+                .canonicalize()
+                .ok()
+                .and_then(|it| Checkout::around(&it))
+            && !checkout.reads_new_files()
+        {
+            notes.push(format!(
+                "leaving out the files of `{}` that git does not track, as it may ignore other files than on the main branch",
+                root.display()
+            ));
+        }
+    }
     notes.dedup();
     Ok(notes)
 }

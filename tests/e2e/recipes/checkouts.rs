@@ -71,6 +71,16 @@ fn an_app_file_reads_a_local_chart_and_nothing_outside_its_checkout() {
         .fails()
         .stderr_has("outside the checkout");
     with("../.git", &[]).fails().stderr_has("git's own files");
+    test.write("shop/.gitignore", "generated");
+    test.write("shop/generated/a.yaml", config_map("private"));
+    test.commit("shop");
+    with("../generated", &[]).fails().stderr_has("git ignores");
+    test.write("shop/.gitignore", "");
+    with("../generated/a.yaml", &[])
+        .fails()
+        .stderr_has("does not track");
+    test.write("shop/.gitignore", "generated");
+
     test.write("shop/linked/a.yaml", config_map("a"));
     std::os::unix::fs::symlink(test.path("private/a.yaml"), test.path("shop/linked/b.yaml"))
         .unwrap();
@@ -83,6 +93,7 @@ fn an_app_file_reads_a_local_chart_and_nothing_outside_its_checkout() {
 fn a_preview_reads_the_checkout_and_a_deploy_the_ref() {
     let test = Test::new();
     test.write("origin.git/config/a.yaml", config_map("pushed"));
+    test.write("origin.git/.gitignore", "ignored.yaml");
     test.commit("origin.git");
     let server = test.git_server(None);
     let url = server.url("origin.git");
@@ -101,7 +112,6 @@ fn a_preview_reads_the_checkout_and_a_deploy_the_ref() {
     std::fs::remove_file(test.path("work/config/a.yaml")).unwrap();
     test.write("work/config/b.yaml", config_map("edited"));
     test.write("work/config/ignored.yaml", config_map("ignored"));
-    test.write("work/.gitignore", "ignored.yaml");
     let belay = |args: &[&str]| test.belay(args).arg("--app-file=work/app.yaml").run();
 
     assert_eq!(
@@ -114,6 +124,9 @@ fn a_preview_reads_the_checkout_and_a_deploy_the_ref() {
         names(belay(&["render", "--json", "--repo", &format!("{url}=")])),
         ["pushed"]
     );
+    belay(&["diff", "--out=plan"])
+        .succeeds()
+        .stdout_has("pushed");
     belay(&["deploy", "-y"]).succeeds();
     assert!(test.exists("configmap/pushed") && !test.exists("configmap/edited"));
     belay(&["deploy", "-y", "--repo", &format!("{url}-other=work")])
@@ -146,4 +159,26 @@ fn a_flag_overrides_the_file_also_with_its_default() {
     assert!(test.exists("configmap/b"));
     deploy("", &[]).succeeds();
     assert!(!test.exists("configmap/b"));
+}
+
+#[test]
+fn a_checkout_gives_what_its_commit_would_or_an_error() {
+    let test = Test::offline();
+    test.write("work/base/a.yaml", config_map("base"));
+    test.write("work/prod/own/b.yaml", config_map("own"));
+    std::os::unix::fs::symlink("../base", test.path("work/prod/base")).unwrap();
+    test.commit("work");
+    let render = || {
+        let repository = "git@example.invalid:shop.git";
+        let (source, mapping) = (format!("{repository}//prod"), format!("{repository}=work"));
+        test.belay(&["render", "--json", "-f", &source, "--repo", &mapping])
+            .run()
+    };
+    let git = |args: &[&str]| test.git("work", args).run().succeeds();
+    assert_eq!(names(render()), ["base", "own"]);
+    git(&["update-index", "--skip-worktree", "prod/own/b.yaml"]);
+    test.write("work/prod/own/b.yaml", config_map("private"));
+    assert_eq!(names(render()), ["base", "own"]);
+    std::fs::remove_file(test.path("work/prod/own/b.yaml")).unwrap();
+    render().fails().stderr_has("sparse checkout");
 }

@@ -181,7 +181,8 @@ pub async fn rollback(args: args::Rollback, session: &Session) -> Result<Exit> {
 
 pub async fn diff(args: args::Diff, session: &Session) -> Result<Exit> {
     let (name, file) = (args.app.as_deref(), args.app_file.as_deref());
-    let app = Described::read(name, file, &args.input, true, session)?;
+    // A saved plan is deployed, so it is made from what a deploy would fetch.
+    let app = Described::read(name, file, &args.input, args.out.is_none(), session)?;
     let app = Prepared::of(app, (&args.transform, &args.safety, &args.filters), session).await?;
     let earlier = earlier_app(&app.deployer, args.transform.prev_app.as_deref(), session).await?;
     let deployer = earlier.unwrap_or(app.deployer);

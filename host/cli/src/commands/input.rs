@@ -26,7 +26,7 @@ impl Input {
         )?);
         sources.extend(arguments::sources(&files, &self.templaters)?);
         let has_sources = !sources.is_empty();
-        if has_sources && spec.resource.is_some() {
+        if has_sources && !spec.steps.is_empty() && self.templaters.is_empty() {
             // The file's steps name paths in one tree.
             sources
                 .iter_mut()

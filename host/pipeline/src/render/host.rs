@@ -95,7 +95,13 @@ impl Host {
 
     fn refusal(&self, error: TreeError) -> HostError {
         let mut message = error.to_string();
-        if let (TreeError::Outside(_), Some(advice)) =
+        let is_in_tree = self
+            .inputs
+            .iter()
+            .any(|it| it.path.starts_with("/.belay/app"));
+        if matches!(error, TreeError::Outside(_)) && is_in_tree {
+            message += "; an App's templaters see only what is fetched, so fetch the directory above, and name this one in the step's `paths`";
+        } else if let (TreeError::Outside(_), Some(advice)) =
             (&error, self.withheld.get(&Right::ReadAbove))
         {
             message += &format!("; to allow what is above them, {advice}");
