@@ -5,6 +5,9 @@
 //! the thin adapters through which it sees their kinds. A `family` says what a flag adds.
 //! `packaging` makes Apps of Carvel's packages, and `catalog` adapts Giant Swarm's Apps.
 
+// Proving a reconciliation `Send` goes through every future of a fetch.
+#![recursion_limit = "256"]
+
 mod app;
 mod carvel;
 pub mod catalog;
