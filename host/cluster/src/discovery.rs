@@ -310,9 +310,22 @@ impl Cluster {
 
     /// The schemas of a group's kinds. Anyone may read these, unlike CRDs.
     pub async fn schemas(&self, group: &str, version: &str) -> Result<Value, Error> {
-        let path = path(["openapi", "v3", "apis", group, version]);
-        let request = Request::get(path, format!("read the schemas of {group}/{version}"));
-        let schemas = Object(self.json(request).await?).remove(&["components", "schemas"]);
+        let read = || {
+            let path = path(["openapi", "v3", "apis", group, version]);
+            self.json(Request::get(
+                path,
+                format!("read the schemas of {group}/{version}"),
+            ))
+        };
+        let mut document = read().await;
+        // A new kind is served a moment before its schema is.
+        for pause in [250, 500, 1000, 2000].map(Duration::from_millis) {
+            if document.as_ref().is_err_and(|error| error.has_code(404)) {
+                tokio::time::sleep(pause).await;
+                document = read().await;
+            }
+        }
+        let schemas = Object(document?).remove(&["components", "schemas"]);
         Ok(schemas.unwrap_or_default())
     }
 }
