@@ -96,7 +96,7 @@ fn it_has_the_notices_of_what_the_host_and_the_plugins_link() {
         ("the host's", "tokio", "Tokio Contributors"),
         ("a plugin's", "bcrypt", "Permission is hereby granted"),
         ("below the crate's top", "ring", "fiat-crypto"),
-        ("published without the file", "kube", "Apache License"),
+        ("published without the file", "russh", "Apache License"),
     ] {
         assert!(texts_of(name).contains(words), "{name}: {why}");
     }

@@ -255,9 +255,14 @@ async fn a_denied_address_or_a_local_path_is_never_opened() {
         );
         let got = outcome(resolve(&sources, &spec, &[]).await).await;
         assert!(
-            ["not supported here", "not a URL", "reads no local files"]
-                .iter()
-                .any(|it| got.contains(it)),
+            [
+                "not supported here",
+                "not a URL",
+                "not the URL of a server",
+                "reads no local files"
+            ]
+            .iter()
+            .any(|it| got.contains(it)),
             "{spec}: {got}"
         );
     }

@@ -84,10 +84,13 @@ fn every_page_with_examples_has_a_test() {
 fn the_other_examples_build_or_test_belay_itself() {
     let test = Test::offline();
     let builds = "it builds the project";
-    Page::open(&test, "docs/architecture.md").excuse("fetch → render", "it is a diagram");
+    let page = Page::open(&test, "docs/architecture.md");
+    page.excuse("fetch → render", "it is a diagram");
+    page.excuse("front ends", "it is a diagram");
     let page = Page::open(&test, "CONTRIBUTING.md");
     page.excuse("./dev test", builds);
     page.excuse("./dev cluster", builds);
+    page.excuse("KUBERNETES=", builds);
     let page = Page::open(&test, "docs/internals/performance.md");
     for benchmarks in ["./dev bench", "ROUNDS", "--replicas"] {
         page.excuse(benchmarks, "tests measure no time");

@@ -205,6 +205,23 @@ fn fetch_and_template_steps() {
     page.run("-t kbld");
     assert_setting(&test, "resolved");
 
+    write_settings(&test, "charts/shop/settings.yml", "local");
+    test.write(
+        "apps/local.yaml",
+        format!("{head}{}\n", page.take("local:")),
+    );
+    let render = page.shell("belay render --app-file apps/local.yaml");
+    render.succeeds().stdout_has("settings.yml");
+
+    write_settings(&test, "public.git/deploy/production/settings.yml", "tagged");
+    test.commit("public.git");
+    test.git("public.git", &["tag", "v1.4.0"]).run().succeeds();
+    let public = test.git_server(None);
+    Page::open(&test, "docs/reference/sources.md")
+        .with("https://git.example.com/shop.git", public.url("public.git"))
+        .run("?ref=");
+    assert_setting(&test, "tagged");
+
     Page::open(&test, "docs/operator/security.md").save("deny:", "config.yaml");
     let install = test.belay(&["operator", "install", "--print", "--config=config.yaml"]);
     install

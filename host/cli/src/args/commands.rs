@@ -88,6 +88,15 @@ pub enum Command {
     Version,
 }
 
+/// clap makes no group of a struct that has another flattened into it.
+fn input_flags() -> Vec<clap::Id> {
+    let command = Input::augment_args(clap::Command::new("input"));
+    command
+        .get_arguments()
+        .map(|it| it.get_id().clone())
+        .collect()
+}
+
 #[derive(Args)]
 pub struct Deploy {
     /// The app's name
@@ -97,7 +106,7 @@ pub struct Deploy {
     #[arg(long, value_name = "FILE", conflicts_with = "plan")]
     pub app_file: Option<String>,
     /// Apply a plan saved by `diff --out`, without asking, unless the cluster has changed since
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["Input", "SafetyFlags", "TransformFlags", "Filters"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["SafetyFlags", "TransformFlags", "Filters"], conflicts_with_all = input_flags())]
     pub plan: Option<PathBuf>,
     #[command(flatten)]
     pub flags: DeployFlags,

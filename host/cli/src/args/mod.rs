@@ -180,6 +180,7 @@ mod tests {
         for flag in [
             "--file=x",
             "--set=a=b",
+            "--git-signers=x",
             "--create-namespace",
             "--filter-kind=Pod",
             "--into-ns=a",
