@@ -18,6 +18,7 @@ use belay_manifest::is_built_in_group;
 use belay_readiness::{GENERIC_RULE, State};
 use tokio_util::sync::CancellationToken;
 
+use crate::apps::Unrecorded;
 use crate::planning::Planned;
 use crate::{Imprint, Interrupted, Logs, Options, Planning, Plugins, Wanted};
 
@@ -183,12 +184,19 @@ impl Deployer {
             .await??;
             anyhow::Ok(planned)
         };
-        let head = if options.lock.take {
-            store.head().await?
-        } else {
-            store.wait_until_free(&options.lock, &on_wait).await?
+        let (head, planned) = loop {
+            let head = match options.lock.take {
+                true => store.head().await?,
+                false => store.wait_until_free(&options.lock, &on_wait).await?,
+            };
+            let was_new = !head.exists();
+            match reviewed(head.clone()).await {
+                // Another run has made the app meanwhile, so those objects are not lost ones.
+                Err(error)
+                    if was_new && error.is::<Unrecorded>() && store.head().await?.exists() => {}
+                planned => break (head, planned?),
+            }
         };
-        let planned = reviewed(head.clone()).await?;
         if !planned.plan.needs_lock(&options.run.wait) {
             return Ok(planned);
         }

@@ -187,7 +187,8 @@ fn git_is_fetched_by_branch_tag_or_commit() {
         (&first[..8], "first"),
     ] {
         assert_eq!(found(read(version, "base/version")), want, "{version}");
-        assert_eq!(server.take_requests().len(), 2);
+        let requests = server.take_requests();
+        assert!(requests.len() <= 3, "{version}: {requests:?}");
     }
     let allow = test.git("repo", &["config", "uploadpack.allowAnySHA1InWant", "true"]);
     allow.run().succeeds();

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 pub use crate::history::revision_numbers;
 pub use repair::Repair;
+pub(crate) use repair::Unrecorded;
 pub use stored::Stored;
 pub(crate) use stored::{masked_notes, secret_values};
 

@@ -53,6 +53,11 @@ fn entry_of(live: &Object) -> Entry {
     }
 }
 
+/// The cluster has objects of an app that had no records when the plan began.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unrecorded(String);
+
 impl Deployer {
     /// Writes nothing, unless it is to take the lock from a holder.
     pub async fn plan_repair(&self, options: &LockOptions) -> Result<Repair> {
@@ -199,12 +204,12 @@ impl Deployer {
             .iter()
             .any(|it| plan.deletes_app() || it.namespace() == home)
         {
-            bail!(
+            bail!(Unrecorded(format!(
                 "app `{}` has no records, but the cluster has {} of it; {}",
                 app.name,
                 count(survivors.len(), "object"),
                 app.how_to_repair()
-            );
+            )));
         }
         Ok(survivors.iter().map(entry_of).collect())
     }
