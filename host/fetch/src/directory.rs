@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 use walkdir::WalkDir;
 
 use crate::files::Unpacking;
+use crate::source::unreadable;
 use crate::{Error, Files};
 
 const MOST_ENTRIES: usize = 200_000;
@@ -85,19 +86,14 @@ impl Checkout {
             }
             read(&path, &root, entries)
         };
-        read().map_err(unreadable(&path))
+        read().map_err(unreadable(&path.to_string_lossy()))
     }
 }
 
 /// All of it but for git's own files.
 pub fn read_directory(path: &Path) -> Result<Files, Error> {
     let files = path.canonicalize().and_then(|it| read(&it, &it, all_below));
-    files.map_err(unreadable(path))
-}
-
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    let name = path.display().to_string();
-    |source| Error::Read { name, source }
+    files.map_err(unreadable(&path.to_string_lossy()))
 }
 
 fn is_within(path: &Path, root: &Path) -> bool {

@@ -271,7 +271,7 @@ fn read_limited(name: &str, reader: impl Read, limit: usize) -> Result<Vec<u8>, 
     Ok(bytes)
 }
 
-fn unreadable(name: &str) -> impl FnOnce(io::Error) -> Error {
+pub(crate) fn unreadable(name: &str) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::Read {
         name: name.into(),
         source,

@@ -13,7 +13,7 @@ use belay_manifest::MAX_INPUT_BYTES;
 
 use crate::files::{Node, Unreadable, join};
 use crate::source::{Content, is_manifest};
-use crate::{Error, Files, Source, archive};
+use crate::{Checkout, Error, Files, Source, archive};
 
 /// Holds the sources that are not on disk.
 const IN_MEMORY: &str = "/.belay";
@@ -100,8 +100,8 @@ impl Tree {
     pub fn widen(&mut self, fallback: Option<&Path>) {
         let is_local = |root: &&PathBuf| !root.starts_with(IN_MEMORY);
         let boundaries = self.roots.iter().filter(is_local).filter_map(|root| {
-            let repository = root.ancestors().find(|above| above.join(".git").exists());
-            repository.or(fallback).map(Path::to_owned)
+            let repository = Checkout::around(root).map(|it| it.root);
+            repository.or_else(|| fallback.map(Path::to_owned))
         });
         self.boundaries = boundaries.chain(self.repositories.clone()).collect();
     }
