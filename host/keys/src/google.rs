@@ -1,8 +1,8 @@
 //! Google Cloud KMS.
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use ring::rand::SystemRandom;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use belay_fetch::signed_jwt;
+use ring::signature::RsaKeyPair;
 use serde_json::{Value, json};
 
 use crate::attempt::Attempt;
@@ -111,20 +111,5 @@ fn assertion(account: &str, pem: &str, audience: &str) -> Option<String> {
     // A little early, for a clock that is ahead.
     let claims =
         json!({"iss": account, "scope": scope, "aud": audience, "iat": now - 30, "exp": now + 600});
-    let parts = [json!({"alg": "RS256", "typ": "JWT"}), claims];
-    let signed = parts
-        .map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()))
-        .join(".");
-    let mut signature = vec![0; key.public().modulus_len()];
-    (key.sign(
-        &RSA_PKCS1_SHA256,
-        &SystemRandom::new(),
-        signed.as_bytes(),
-        &mut signature,
-    ))
-    .ok()?;
-    Some(format!(
-        "{signed}.{}",
-        BASE64_URL_SAFE_NO_PAD.encode(signature)
-    ))
+    signed_jwt(&key, claims)
 }

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use reqwest::{Method, RequestBuilder, Url};
-use ring::rand::SystemRandom;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use ring::signature::RsaKeyPair;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -15,7 +13,7 @@ use serde_json::{Value, json};
 use crate::ErrorKind::Setting;
 use crate::oci::Digest;
 use crate::web::{self, Web};
-use crate::{Failure, Login};
+use crate::{Failure, Login, signed_jwt};
 
 /// A token lasts for an hour, and must outlast the fetch that it is taken for.
 const TOKEN_USE: Duration = Duration::from_mins(40);
@@ -120,20 +118,8 @@ impl GitHubApp {
             .elapsed()
             .unwrap_or_default()
             .as_secs();
-        let parts = [
-            json!({"alg": "RS256", "typ": "JWT"}),
-            json!({"iss": self.id, "iat": now.saturating_sub(60), "exp": now + 480}),
-        ];
-        let signed = parts.map(|it| BASE64.encode(it.to_string())).join(".");
-        let (mut signature, random) = (vec![0; key.public().modulus_len()], SystemRandom::new());
-        (key.sign(
-            &RSA_PKCS1_SHA256,
-            &random,
-            signed.as_bytes(),
-            &mut signature,
-        ))
-        .map_err(|_| unusable())?;
-        Ok(format!("{signed}.{}", BASE64.encode(signature)))
+        let claims = json!({"iss": self.id, "iat": now.saturating_sub(60), "exp": now + 480});
+        signed_jwt(&key, claims).ok_or_else(unusable)
     }
 }
 
