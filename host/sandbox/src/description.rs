@@ -13,6 +13,9 @@ pub struct Description {
     /// Present if the plugin is a templater.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub templater: Option<TemplaterDescription>,
+    /// Present if the plugin is a reader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reader: Option<ReaderDescription>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +29,19 @@ pub struct TemplaterDescription {
     pub version: String,
     /// File names that select this templater for a directory.
     pub markers: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_values: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReaderDescription {
+    pub version: String,
+    /// Patterns of the file names that select this reader.
+    pub markers: Vec<String>,
+    /// Texts that select it if no marker does.
+    pub signatures: Vec<String>,
+    /// What it wants to see of the apps' objects.
+    pub kinds: Vec<KindPattern>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,10 +55,11 @@ pub struct KindPattern {
 impl Description {
     /// The plugin's own version.
     pub fn version(&self) -> &str {
-        match (&self.rule, &self.templater) {
-            (Some(rule), _) => &rule.version,
-            (None, Some(templater)) => &templater.version,
-            (None, None) => "",
+        match (&self.rule, &self.templater, &self.reader) {
+            (Some(rule), ..) => &rule.version,
+            (_, Some(templater), _) => &templater.version,
+            (.., Some(reader)) => &reader.version,
+            _ => "",
         }
     }
 

@@ -45,6 +45,8 @@ pub enum Problem {
     NotARule,
     #[error("is not a templater")]
     NotATemplater,
+    #[error("is not a reader")]
+    NotAReader,
     #[error("exceeded its {0}")]
     Exceeded(Limit),
     #[error("cannot run: the system gives Belay no more memory")]
@@ -104,7 +106,9 @@ impl Problem {
                 "rebuild the plugin against this Belay's WIT, or use the Belay that it was built for"
             }
             Self::Changed(_) => "run `belay plugin install --replace` or `belay plugin remove`",
-            Self::NotARule | Self::NotATemplater => "`belay plugin list` shows what each plugin is",
+            Self::NotARule | Self::NotATemplater | Self::NotAReader => {
+                "`belay plugin list` shows what each plugin is"
+            }
             Self::Exceeded(limit) => limit.hint(),
             Self::NoMemory => "raise `ulimit -v`, or give the machine more memory",
             Self::Panicked(_) | Self::Trapped(_) => "this is a bug in the plugin: tell its author",

@@ -44,10 +44,7 @@ pub trait TemplaterHost: Send + Sync {
 
     /// A call that the contract does not name. JSON text in and out.
     fn call(&self, name: &str, _argument: &str, _budget: Budget) -> Result<String, HostError> {
-        Err(HostError {
-            kind: HostErrorKind::Unsupported,
-            message: format!("this Belay has no host call named `{name}`"),
-        })
+        Err(HostError::no_call(name))
     }
 }
 
@@ -127,6 +124,13 @@ impl HostError {
         Self {
             kind: HostErrorKind::NotGranted,
             message: format!("{action} is not granted to this plugin"),
+        }
+    }
+
+    pub fn no_call(name: &str) -> Self {
+        Self {
+            kind: HostErrorKind::Unsupported,
+            message: format!("this Belay has no host call named `{name}`"),
         }
     }
 

@@ -20,6 +20,7 @@ mod log;
 mod plugin;
 mod pool;
 mod precompiled;
+mod read;
 mod receipt;
 mod rule;
 mod runtime;
@@ -31,7 +32,9 @@ mod wasi;
 pub use address_space::leave_room_for_plugins;
 pub use cache::{Cache, Key, default_cache_dir};
 pub use catalog::{Catalog, Contents, Entry, Origin, user_plugin_dir};
-pub use description::{Description, KindPattern, RuleDescription, TemplaterDescription};
+pub use description::{
+    Description, KindPattern, ReaderDescription, RuleDescription, TemplaterDescription,
+};
 pub use error::{Failure, Location, PluginError, Problem};
 pub use host::{
     Budget, DirEntry, EntryKind, Fetched, HostError, HostErrorKind, Query, Remote, TemplaterHost,
@@ -40,6 +43,7 @@ pub use limits::{Limit, Limits};
 pub use log::{Level, LogLine};
 pub use plugin::{Plugin, observe_calls};
 pub use precompiled::precompile_bundled;
+pub use read::{ReadRequest, RenderedApp, RenderedObject};
 pub use receipt::Receipt;
 pub use rule::{CheckRequest, Operation, Relation, State, Verdict, Want};
 pub use sandbox::Sandbox;

@@ -7,8 +7,8 @@ use wasmtime::Store;
 
 use crate::guest::{self, Guest};
 use crate::{
-    CheckRequest, Description, Entry, Limits, LogLine, PluginError, RenderRequest, Rendered,
-    TemplaterHost, Verdict, Want, v1,
+    CheckRequest, Description, Entry, Limits, LogLine, PluginError, ReadRequest, RenderRequest,
+    Rendered, TemplaterHost, Verdict, Want, v1,
 };
 
 type Observer = Box<dyn Fn(&str, Duration, bool) + Send + Sync>;
@@ -83,10 +83,12 @@ impl Plugin {
             self.linked.describe_rule(store, &self.config)
         })?;
         let templater = self.run(None, log, |store| self.linked.describe_templater(store))?;
+        let reader = self.run(None, log, |store| self.linked.describe_reader(store))?;
         Ok(Description {
             digest: Some(self.digest.clone()),
             rule,
             templater,
+            reader,
         })
     }
 
@@ -123,6 +125,16 @@ impl Plugin {
         log: &mut Vec<LogLine>,
     ) -> Result<Rendered, PluginError> {
         self.run(Some(host), log, |store| self.linked.render(store, request))
+    }
+
+    /// The stack, as JSON text. `host` is called on this same thread.
+    pub fn read(
+        &self,
+        request: ReadRequest,
+        host: Arc<dyn TemplaterHost>,
+        log: &mut Vec<LogLine>,
+    ) -> Result<String, PluginError> {
+        self.run(Some(host), log, |store| self.linked.read(store, request))
     }
 
     fn run<T>(

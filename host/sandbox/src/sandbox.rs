@@ -120,7 +120,7 @@ impl Sandbox {
             return describe();
         };
         // Another Belay may load other contract versions, or describe more.
-        let identity = format!("{} {identity}", env!("CARGO_PKG_VERSION"));
+        let identity = format!("{} readers {identity}", env!("CARGO_PKG_VERSION"));
         let key = Key::new("description", &identity);
         if let Some(Ok(known)) = cache.get(&key).map(|json| serde_json::from_slice(&json)) {
             return Ok(known);

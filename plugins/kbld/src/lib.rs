@@ -10,7 +10,7 @@ use belay_yaml::{InputError, Reader, to_yaml};
 
 use crate::config::Config;
 
-belay_sdk::export_templater!(render);
+belay_sdk::export_templater!(render, takes_values: false);
 
 /// Renders the previous step's output, then the inputs. kbld's own documents and image
 /// locks among them are used up.

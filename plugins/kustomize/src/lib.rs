@@ -41,7 +41,7 @@ type Result<T, E = Failure> = std::result::Result<T, E>;
 
 const MARKERS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-belay_sdk::export_templater!(render, markers: MARKERS);
+belay_sdk::export_templater!(render, markers: MARKERS, takes_values: false);
 
 /// Builds each input that is a kustomization. Other files go on unchanged, after those.
 pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResponse> {

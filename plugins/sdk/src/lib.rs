@@ -5,12 +5,14 @@
 //!
 //! - [`rule`] and [`export_rule!`]: judge whether an object is up.
 //! - [`template`] and [`export_templater!`]: turn files and values into manifests.
+//! - [`read`] and [`export_reader!`]: say which apps a stack has.
 //!
 //! A panic ends the call, and its message reaches the user.
 #![warn(missing_docs)]
 
 mod failure;
 pub mod log;
+pub mod read;
 pub mod rule;
 pub mod template;
 

@@ -21,7 +21,7 @@ use crate::data_key::Opener;
 /// Ends a walk that a link to a parent directory would make endless.
 const MAX_DEPTH: usize = 64;
 
-belay_sdk::export_templater!(render);
+belay_sdk::export_templater!(render, takes_values: false);
 
 /// A file that is an input by itself keeps its name, since later steps know it by that.
 pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResponse, Failure> {

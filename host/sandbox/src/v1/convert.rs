@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::{NO_EXTRA, rule, template, types};
+use super::{NO_EXTRA, read, rule, template, types};
 use crate::{
     Action, CheckRequest, Failure, FileChange, Input, KindPattern, Location, Operation, Output,
-    Relation, RenderRequest, Rendered, RuleDescription, State, TemplaterDescription, TextFile,
-    ValueLayer, Verdict, Want,
+    ReadRequest, ReaderDescription, Relation, RenderRequest, Rendered, RenderedApp, RenderedObject,
+    RuleDescription, State, TemplaterDescription, TextFile, ValueLayer, Verdict, Want,
 };
 
 pub(super) fn all<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
@@ -108,7 +108,9 @@ impl From<rule::Verdict> for Verdict {
 
 impl From<template::Description> for TemplaterDescription {
     fn from(description: template::Description) -> Self {
+        let extra: serde_json::Value = serde_json::from_str(&description.extra).unwrap_or_default();
         Self {
+            refuses_values: extra["takesValues"] == false,
             version: description.version,
             markers: description.markers,
         }
@@ -191,6 +193,45 @@ impl From<template::RenderResponse> for Rendered {
             },
             notes: response.notes,
             about: serde_json::from_str(&response.extra).unwrap_or_default(),
+        }
+    }
+}
+
+impl From<read::Description> for ReaderDescription {
+    fn from(description: read::Description) -> Self {
+        let kinds = description.kinds.into_iter();
+        let kinds = kinds.map(|read::KindPattern { group, kind }| KindPattern { group, kind });
+        Self {
+            version: description.version,
+            markers: description.markers,
+            signatures: description.signatures,
+            kinds: kinds.collect(),
+        }
+    }
+}
+
+impl From<ReadRequest> for read::ReadRequest {
+    fn from(request: ReadRequest) -> Self {
+        let setting = |(key, value)| read::Setting { key, value };
+        let file = |TextFile { name, text }| read::TextFile { name, text };
+        let object =
+            |RenderedObject { object, file, line }| read::RenderedObject { object, file, line };
+        let app = |RenderedApp { id, objects, lacks }| read::RenderedApp {
+            id,
+            objects: objects.into_iter().map(object).collect(),
+            lacks,
+        };
+        Self {
+            root: request.root,
+            entry: request.entry,
+            kind: request.kind.into(),
+            environment: request.environment,
+            namespace: request.namespace,
+            context: request.context,
+            values: request.values.into_iter().map(file).collect(),
+            options: request.options.into_iter().map(setting).collect(),
+            rendered: request.rendered.into_iter().map(app).collect(),
+            extra: NO_EXTRA.into(),
         }
     }
 }

@@ -10,11 +10,11 @@ use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Engine, Store};
 
 use self::bindings::belay::plugin::types;
-use self::bindings::exports::belay::plugin::{rule, template};
+use self::bindings::exports::belay::plugin::{read, rule, template};
 use crate::guest::Guest;
 use crate::{
-    CheckRequest, Problem, RenderRequest, Rendered, RuleDescription, TemplaterDescription, Verdict,
-    Want,
+    CheckRequest, Problem, ReadRequest, ReaderDescription, RenderRequest, Rendered,
+    RuleDescription, TemplaterDescription, Verdict, Want,
 };
 
 pub(crate) const VERSION: &str = "1.0.0";
@@ -25,18 +25,19 @@ mod bindings {
         path: "../../wit/v1",
         inline: "
             package belay:host;
-            world both {
+            world all {
                 include belay:plugin/wait-rule@1.0.0;
                 include belay:plugin/templater@1.0.0;
+                include belay:plugin/reader@1.0.0;
             }
         ",
-        world: "belay:host/both",
+        world: "belay:host/all",
         imports: { default: trappable },
     });
 }
 
 pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
-    bindings::Both::add_to_linker::<_, HasSelf<Guest>>(linker, |guest| guest)
+    bindings::All::add_to_linker::<_, HasSelf<Guest>>(linker, |guest| guest)
 }
 
 /// A component with its imports resolved, ready to be instantiated.
@@ -44,6 +45,7 @@ pub(crate) struct Linked {
     pre: InstancePre<Guest>,
     rule: Option<rule::GuestIndices>,
     template: Option<template::GuestIndices>,
+    read: Option<read::GuestIndices>,
 }
 
 impl Linked {
@@ -55,14 +57,16 @@ impl Linked {
             return Err(Problem::Version(version.to_owned()));
         }
         let has = |name: &str| exports.contains(&format!("belay:plugin/{name}@{VERSION}").as_str());
-        if !has("rule") && !has("template") {
-            let reason = "it exports neither `rule` nor `template`";
+        if !has("rule") && !has("template") && !has("read") {
+            let reason = "it exports neither `rule` nor `template` nor `read`";
             return Err(Problem::Misfit(reason.into()));
         }
         let pre = linker.instantiate_pre(component).map_err(misfit)?;
         let rule = has("rule").then(|| rule::GuestIndices::new(&pre));
         let template = has("template").then(|| template::GuestIndices::new(&pre));
+        let read = has("read").then(|| read::GuestIndices::new(&pre));
         Ok(Self {
+            read: read.transpose().map_err(misfit)?,
             rule: rule.transpose().map_err(misfit)?,
             template: template.transpose().map_err(misfit)?,
             pre,
@@ -100,6 +104,25 @@ impl Linked {
             return Ok(None);
         }
         Ok(Some(self.template(store)?.call_describe(store)?.into()))
+    }
+
+    pub(crate) fn describe_reader(
+        &self,
+        store: &mut Store<Guest>,
+    ) -> wasmtime::Result<Option<ReaderDescription>> {
+        if self.read.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(self.reader(store)?.call_describe(store)?.into()))
+    }
+
+    pub(crate) fn read(
+        &self,
+        store: &mut Store<Guest>,
+        request: ReadRequest,
+    ) -> wasmtime::Result<String> {
+        let answer = self.reader(store)?.call_read(store, &request.into())?;
+        Ok(answer.map_err(failed)?.stack)
     }
 
     /// Also whether the rule wants the same for every object.
@@ -142,6 +165,12 @@ impl Linked {
 
     fn rule(&self, store: &mut Store<Guest>) -> wasmtime::Result<rule::Guest> {
         let indices = self.rule.as_ref().ok_or(Problem::NotARule)?;
+        let instance = self.pre.instantiate(&mut *store)?;
+        Ok(indices.load(store, &instance).map_err(misfit)?)
+    }
+
+    fn reader(&self, store: &mut Store<Guest>) -> wasmtime::Result<read::Guest> {
+        let indices = self.read.as_ref().ok_or(Problem::NotAReader)?;
         let instance = self.pre.instantiate(&mut *store)?;
         Ok(indices.load(store, &instance).map_err(misfit)?)
     }

@@ -3,7 +3,7 @@
 use super::{Entry, EntryKind, ErrorKind, Fetched, HostError, Query, Remote};
 use crate::bindings::templater::belay::plugin::{extension, granted, random, remembered, source};
 
-/// What a templater may ask for. Paths start from those of the request's inputs.
+/// What a templater or a reader may ask for. Paths start from those of the request's inputs.
 pub trait Host {
     /// Whether `path` is a file or a directory.
     fn kind_of(&mut self, path: &str) -> Result<EntryKind, HostError>;
@@ -64,7 +64,7 @@ pub(super) fn error(kind: ErrorKind, message: impl Into<String>) -> HostError {
 }
 
 /// The real host.
-pub(super) struct Belay;
+pub(crate) struct Belay;
 
 impl Host for Belay {
     fn kind_of(&mut self, path: &str) -> Result<EntryKind, HostError> {

@@ -31,6 +31,7 @@ use crate::{Failure, NO_EXTRA};
 
 pub use errors::{ErrorKind, HostError};
 pub use granted::{Fetched, Query, Remote};
+pub(crate) use host::Belay;
 pub use host::Host;
 pub use manifests::Manifests;
 pub use memory::MemoryHost;
@@ -74,13 +75,10 @@ impl RenderResponse {
 /// as the plugin's templater.
 ///
 /// A last argument such as `markers: ["Chart.yaml"]` names the files that select
-/// it for a directory.
+/// it for a directory. After that, `takes_values: false` keeps a stack's shared values from it.
 #[macro_export]
 macro_rules! export_templater {
-    ($render:expr $(,)?) => {
-        $crate::export_templater!($render, markers: []);
-    };
-    ($render:expr, markers: $markers:expr $(,)?) => {
+    ($render:expr $(, markers: $markers:expr)? $(, takes_values: $takes_values:expr)? $(,)?) => {
         const _: () = {
             struct Exported;
             // Keeps the plugin's functions from being dead code in a native build.
@@ -88,7 +86,8 @@ macro_rules! export_templater {
 
             impl $crate::template::Export for Exported {
                 const VERSION: &'static str = env!("CARGO_PKG_VERSION");
-                const MARKERS: &'static [&'static str] = &$markers;
+                $(const MARKERS: &'static [&'static str] = &$markers;)?
+                $(const TAKES_VALUES: bool = $takes_values;)?
                 const RENDER: $crate::template::Render = $render;
             }
 
@@ -107,7 +106,8 @@ pub type Render = fn(&RenderRequest, &mut dyn Host) -> Result<RenderResponse, Fa
 #[doc(hidden)]
 pub trait Export {
     const VERSION: &'static str;
-    const MARKERS: &'static [&'static str];
+    const MARKERS: &'static [&'static str] = &[];
+    const TAKES_VALUES: bool = true;
     const RENDER: Render;
 }
 
@@ -116,12 +116,12 @@ impl<T: Export> wit::Guest for T {
         wit::Description {
             version: T::VERSION.into(),
             markers: T::MARKERS.iter().map(|&marker| marker.into()).collect(),
-            extra: NO_EXTRA.into(),
+            extra: crate::json!({"takesValues": T::TAKES_VALUES}).to_string(),
         }
     }
 
     fn render(request: RenderRequest) -> Result<RenderResponse, Failure> {
         crate::bindings::forward_panics();
-        T::RENDER(&request, &mut host::Belay)
+        T::RENDER(&request, &mut Belay)
     }
 }

@@ -73,7 +73,9 @@ pub fn inspect(name: &str, session: &Session) -> Result<()> {
 
 fn kinds(description: &Description) -> Vec<&'static str> {
     let rule = description.rule.iter().map(|_| "wait-rule");
-    Vec::from_iter(rule.chain(description.templater.iter().map(|_| "templater")))
+    let templater = description.templater.iter().map(|_| "templater");
+    let reader = description.reader.iter().map(|_| "reader");
+    Vec::from_iter(rule.chain(templater).chain(reader))
 }
 
 fn judged(description: &Description) -> Vec<String> {
@@ -82,8 +84,9 @@ fn judged(description: &Description) -> Vec<String> {
 }
 
 fn markers(description: &Description) -> Vec<String> {
-    let templater = description.templater.as_ref();
-    templater.map(|it| it.markers.clone()).unwrap_or_default()
+    let of_templater = description.templater.iter().flat_map(|it| &it.markers);
+    let of_reader = description.reader.iter().flat_map(|it| &it.markers);
+    of_templater.chain(of_reader).cloned().collect()
 }
 
 fn as_json(entry: &Entry, description: &Description, receipt: Option<&Receipt>) -> Value {
