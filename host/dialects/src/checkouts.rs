@@ -7,9 +7,10 @@ use belay_fetch::{Checkout, shown_url};
 use belay_spec::{AppSpec, Origin};
 
 /// `--repo URL=DIR`. Without a directory, the repository is fetched.
+#[derive(Clone)]
 pub struct Mapping {
-    url: String,
-    directory: Option<PathBuf>,
+    pub url: String,
+    pub directory: Option<PathBuf>,
 }
 
 impl Mapping {
@@ -90,12 +91,17 @@ pub fn stand_in(
 }
 
 /// Whether two URLs are of one repository, over HTTP or SSH.
-fn is_same(one: &str, other: &str) -> bool {
+pub fn is_same(one: &str, other: &str) -> bool {
     let [
         (is_web, port, place),
         (other_is_web, other_port, other_place),
     ] = [one, other].map(parts);
     place == other_place && (is_web != other_is_web || port == other_port)
+}
+
+/// A repository's host and path, however it is reached.
+pub fn place(url: &str) -> String {
+    parts(url).2
 }
 
 /// Whether it is for HTTP, its port unless that is usual, and its host and path.

@@ -50,6 +50,12 @@ impl Checkout {
         Ok(used.chain(written).map(Into::into).collect())
     }
 
+    /// The URL of the remote `origin`, as it is written.
+    pub fn origin(&self) -> Option<String> {
+        let url = git(&self.root, &["config", "--local", "remote.origin.url"]).ok()?;
+        Some(text(url).trim().into())
+    }
+
     /// Whether the files that git neither tracks nor ignores are read. They are not if that could
     /// be a branch's doing.
     pub fn reads_new_files(&self) -> bool {

@@ -26,7 +26,10 @@ pub use imprint::Imprint;
 pub use options::{Logs, Options};
 pub use planning::{Planning, Survey, Wanted};
 pub use plugins::Plugins;
-pub use render::{Decryptor, Grant, Lookups, Renderer, Rendering, Renewal, Target};
+pub use render::{
+    Decryptor, Grant, Lookups, ReaderSetting, Renderer, Rendering, Renewal, Secrets, StackReader,
+    Target,
+};
 pub use rule::consult;
 pub use saved::SavedPlan;
 

@@ -53,6 +53,19 @@ fn with_small_initials(value: Value) -> Value {
     }
 }
 
+/// Whether `text` is `pattern`, in which each `*` stands for anything.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(start).and_then(|it| it.strip_suffix(end));
+    let mut parts = middle.split('*');
+    between
+        .and_then(|it| parts.try_fold(it, |left, part| Some(left.split_once(part)?.1)))
+        .is_some()
+}
+
 /// `%` or `*` at either end of `pattern` stands for anything, and a leading `!` negates it.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
     if let Some(rest) = pattern.strip_prefix('!') {

@@ -9,6 +9,7 @@ mod options;
 pub mod schema;
 mod selection;
 mod source;
+mod stack;
 mod step;
 
 use std::collections::BTreeMap;
@@ -18,10 +19,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use downward::*;
-pub use filter::{Age, Filter, ObjectFilter, Selector, filter_from_json, matches_pattern};
+pub use filter::{Age, Filter, ObjectFilter, Selector, filter_from_json, fits, matches_pattern};
 pub use options::{Options, Span};
 pub use selection::{Prereleases, Selection, Semver, no_match};
 pub use source::*;
+pub use stack::*;
 pub use step::*;
 
 /// An app to deploy.
@@ -36,6 +38,10 @@ pub struct AppSpec {
     pub steps: Vec<Step>,
     /// For the first step that takes values, after its own. The prefix `NAME:` sends one to that step.
     pub values: Vec<Values>,
+    /// They come before all others, in each step that `values` would go to. An app that takes no values ignores them.
+    pub shared_values: Vec<Values>,
+    /// Likewise, but after all others.
+    pub overriding_values: Vec<Values>,
     /// For steps, however they were chosen. Each is `NAME.KEY=VALUE`.
     pub step_options: Vec<String>,
     pub options: Options,

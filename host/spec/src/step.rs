@@ -69,8 +69,12 @@ pub enum Values {
     SetJson(String),
     /// `KEY=FILE`, or several with commas between.
     SetFile(String),
+    /// YAML, and the name of the file that it came from.
+    Text {
+        name: String,
+        text: String,
+    },
     /// YAML that is treated as secret.
-    #[serde(skip)]
     Secret(String),
 }
 

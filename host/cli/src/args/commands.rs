@@ -47,6 +47,9 @@ pub enum Command {
     Rollback(Box<Rollback>),
     /// Wait until an app is up
     Wait(Wait),
+    /// Work with many apps at once: a stack file, a helmfile, or a Flux or Argo CD repository
+    #[command(subcommand)]
+    Stack(Box<super::stack::Command>),
     /// List, write, test, publish and install plugins
     #[command(subcommand)]
     Plugin(super::Plugin),

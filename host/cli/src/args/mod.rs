@@ -11,6 +11,7 @@ mod plugin;
 mod records;
 mod signers;
 mod spelling;
+pub mod stack;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

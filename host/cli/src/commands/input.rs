@@ -94,7 +94,8 @@ impl Input {
         Ok(User {
             grants: self.grants.clone(),
             secret_inputs: self.secret_inputs.clone(),
-            login: self.login(spec)?,
+            logins: Vec::from_iter(self.login(spec)?),
+            is_in_stack: false,
             allows_plain_http: self.plain_http,
             trusted_root: self.keyless.root()?,
             git_signers: self.git_signers(spec)?,

@@ -19,6 +19,7 @@ mod plugin;
 mod records;
 mod run;
 mod running;
+mod stack;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ pub async fn run(command: Command, session: &Session) -> Result<ExitCode> {
         Command::Wait(args) => return change::wait(args, session).await.map(Into::into),
         Command::AppGroup(args) => return group::run(args, session).await.map(Into::into),
         Command::Operator(it) => return operator::run(it, session).await.map(Into::into),
+        Command::Stack(it) => return stack::run(*it, session).await.map(Into::into),
         Command::Drift(args) => return running::drift(args, session).await.map(Into::into),
         Command::Get(args) => running::get(args, session).await?,
         Command::Repair(args) => custody::repair(args, session).await?,

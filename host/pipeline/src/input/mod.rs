@@ -27,5 +27,6 @@ pub use references::{Content, NoReferences, Reference, ReferenceKind, References
 pub use resolve::Resolved;
 pub use signers::signers;
 pub use sources::{Settings, Sources, User};
+pub(crate) use steps::key_files;
 
 pub use crate::tenancy::AllowedPlugin;

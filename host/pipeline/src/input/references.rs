@@ -125,7 +125,10 @@ pub fn of_values(values: &Values) -> Option<Reference> {
 }
 
 pub fn all_values(spec: &AppSpec) -> impl Iterator<Item = &Values> {
-    (spec.steps.iter().flat_map(|it| &it.values)).chain(&spec.values)
+    (spec.steps.iter().flat_map(|it| &it.values))
+        .chain(&spec.values)
+        .chain(&spec.shared_values)
+        .chain(&spec.overriding_values)
 }
 
 /// Everything that it may read. A change to any of them calls for a run.

@@ -51,12 +51,14 @@ pub struct User {
     pub grants: Vec<Grant>,
     /// Files, such as keys, for a templater that is granted them. Each may have a `NAME:` prefix.
     pub secret_inputs: Vec<String>,
-    /// It comes before those of the machine.
-    pub login: Option<Login>,
+    /// They come before those of the machine.
+    pub logins: Vec<Login>,
     pub allows_plain_http: bool,
     pub trusted_root: Option<TrustedRoot>,
     /// Public keys, of which one must have signed each git source that names no keys itself.
     pub git_signers: Option<String>,
+    /// The app is one of a stack, whose bundled templaters may read all of its repository.
+    pub is_in_stack: bool,
 }
 
 /// Cheap to clone.
@@ -64,7 +66,7 @@ pub struct User {
 pub struct Sources {
     pub(super) plugins: Plugins,
     /// Without one, nothing of this machine is used.
-    pub(super) user: Option<Arc<User>>,
+    pub(crate) user: Option<Arc<User>>,
     pub(super) timeout: Duration,
     network: Arc<Network>,
     pub(super) trusted_root: Option<TrustedRoot>,
@@ -117,6 +119,15 @@ impl Sources {
             listings: None,
             patience: Duration::ZERO,
         }
+    }
+
+    /// With what `change` makes of the user's gifts, and the same caches.
+    pub fn with_user(&self, change: impl FnOnce(&mut User)) -> Self {
+        let mut sources = self.clone();
+        if let Some(user) = &mut sources.user {
+            change(Arc::make_mut(user));
+        }
+        sources
     }
 
     /// For a sync that comes every `period`, to which another App's look at a repository within that time will do.
@@ -172,12 +183,12 @@ impl Sources {
         };
         let mut credentials = Credentials::of_user()?;
         credentials.allows_plain_http = user.allows_plain_http;
-        (user.login.iter().cloned()).for_each(|login| credentials.prefer(login));
+        (user.logins.iter().cloned()).for_each(|login| credentials.prefer(login));
         Ok(credentials)
     }
 
     /// Most runs dial nothing, so it reads the user's logins only when it needs them.
-    pub(super) fn plain_fetcher(&self) -> Fetcher {
+    pub(crate) fn plain_fetcher(&self) -> Fetcher {
         let sources = self.clone();
         self.with_identity(Fetcher::new(
             move || sources.credentials(),

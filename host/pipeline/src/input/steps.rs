@@ -41,13 +41,25 @@ impl Fetched {
             steps.extend(self.by_marker(files.as_deref(), plugins, events)?);
         }
         let names = Vec::from_iter(steps.iter().map(|it| it.name.clone()));
-        if let Some(grant) = user.grants.iter().find(|it| !names.contains(&it.plugin)) {
+        if let Some(grant) = user
+            .grants
+            .iter()
+            .find(|it| !user.is_in_stack && !names.contains(&it.plugin))
+        {
             bail!(
                 "--grant names `{}`, which is not a templater in use",
                 grant.plugin
             );
         }
         share_settings(&spec.values, &spec.step_options, &mut steps)?;
+        let takes_values = |step: &&mut Step| {
+            let description = plugins.get(&step.name).ok().and_then(|it| it.1.templater);
+            !description.is_some_and(|it| it.refuses_values)
+        };
+        if let Some(step) = steps.iter_mut().find(takes_values) {
+            step.values.splice(0..0, spec.shared_values.iter().cloned());
+            step.values.extend(spec.overriding_values.iter().cloned());
+        }
         let mut stages = Vec::new();
         for (index, step) in steps.into_iter().enumerate() {
             let stage = job.sources.in_time(self.stage(step, &user, plugins)).await;
@@ -81,6 +93,8 @@ impl Fetched {
                 Some(_) => Default::default(),
                 None => job.sources.credentials()?.network.into(),
             },
+            omitted: Default::default(),
+            decrypted: Default::default(),
             allow_duplicate_keys: spec.options.allow_duplicate_keys.unwrap_or_default(),
         })
     }
@@ -171,6 +185,7 @@ impl Fetched {
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect(),
             grants: user.grants.iter().cloned().chain(grant).collect(),
+            is_in_stack: user.is_in_stack,
             secrets,
             paths: step.paths,
             offline: step.offline,
@@ -294,15 +309,7 @@ fn share_keys(user: &User, stages: &mut [Stage]) -> Result<Keys> {
     for argument in &user.secret_inputs {
         let (step, file) = route(&names, argument);
         let for_sops = file.strip_prefix("sops:");
-        let source = Source::local(for_sops.unwrap_or(file)).map_err(|error| {
-            let misplaced = misplaced_content(file.as_ref(), "--secret-input", None);
-            misplaced.map_or_else(|| anyhow::Error::from(error), anyhow::Error::msg)
-        })?;
-        ensure!(
-            !source.is_directory(),
-            "--secret-input takes a file, and `{file}` is a directory"
-        );
-        let read = source.read(&mut { MAX_INPUT_BYTES })?;
+        let read = key_files(file)?;
         let is_age = |data| String::from_utf8_lossy(data).contains("AGE-SECRET-KEY-");
         let takes_it = |stage: &&mut Stage| {
             *stage.entry.origin() != Bundled
@@ -315,4 +322,17 @@ fn share_keys(user: &User, stages: &mut [Stage]) -> Result<Keys> {
         }
     }
     Ok(keys)
+}
+
+/// Reads an argument of `--secret-input`.
+pub fn key_files(file: &str) -> Result<Keys> {
+    let source = Source::local(file.strip_prefix("sops:").unwrap_or(file)).map_err(|error| {
+        let misplaced = misplaced_content(file.as_ref(), "--secret-input", None);
+        misplaced.map_or_else(|| anyhow::Error::from(error), anyhow::Error::msg)
+    })?;
+    ensure!(
+        !source.is_directory(),
+        "--secret-input takes a file, and `{file}` is a directory"
+    );
+    Ok(source.read(&mut { MAX_INPUT_BYTES })?)
 }

@@ -25,6 +25,7 @@ impl Fetched {
             Values::Inline(map) => {
                 vec![file("inline values", Value::from(map.clone()).to_string())]
             }
+            Values::Text { name, text } => vec![file(name, text.clone())],
             Values::Secret(text) => vec![file("values", text.clone())],
             Values::Set(text) => vec![ValueLayer::Set(text.clone())],
             Values::SetString(text) => vec![ValueLayer::SetString(text.clone())],

@@ -41,11 +41,18 @@ pub struct Decryptor {
 }
 
 /// What has been decrypted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Secrets {
     pub values: BTreeSet<String>,
     /// As an error may quote them, with their keys and in their comments.
     pub lines: BTreeSet<String>,
+}
+
+impl Secrets {
+    pub(super) fn add(&mut self, mut more: Self) {
+        self.values.append(&mut more.values);
+        self.lines.append(&mut more.lines);
+    }
 }
 
 impl Decryptor {

@@ -27,6 +27,8 @@ pub struct Host {
     /// `None` for a plugin that has keys of its own, and is given files as they are.
     pub decryptor: Option<Arc<Decryptor>>,
     pub inputs: Vec<Input>,
+    /// For a reader: patterns of the environment variables that it may see.
+    pub variables: Option<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -62,6 +64,7 @@ impl Host {
             fetcher: None,
             decryptor: None,
             inputs: Vec::new(),
+            variables: None,
         }
     }
 
@@ -188,6 +191,22 @@ impl TemplaterHost for Host {
         };
         let objects = lookups.find(query, budget.time).map_err(failure)?;
         Ok(objects.iter().map(|object| lookups.shown(object)).collect())
+    }
+
+    fn call(&self, name: &str, argument: &str, _: Budget) -> Result<String, HostError> {
+        let Some(allowed) = self.variables.as_ref().filter(|_| name == "variable") else {
+            return Err(HostError::no_call(name));
+        };
+        let name: String = serde_json::from_str(argument)
+            .map_err(|_| HostError::failed("`variable` takes a name as a JSON string"))?;
+        let value = std::env::var_os(&name).map(|it| it.to_string_lossy().into_owned());
+        // To take it for unset would give other manifests than the user means.
+        if value.is_some() && !allowed.iter().any(|it| belay_spec::fits(it, &name)) {
+            let mut refusal = HostError::not_granted(&format!("reading the variable {name}"));
+            refusal.message += &format!("; pass --allow-env {name}, or unset it");
+            return Err(refusal);
+        }
+        Ok(serde_json::json!(value).to_string())
     }
 
     fn resolve_image(&self, reference: &str, budget: Budget) -> Result<String, HostError> {

@@ -19,6 +19,7 @@ mod outside;
 mod own;
 mod places;
 mod plain;
+mod reader;
 mod remembered;
 mod renewal;
 mod repeat;
@@ -30,7 +31,7 @@ mod takeover;
 mod triggers;
 mod upgrades;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -38,27 +39,28 @@ use belay_cluster::records::{Chart, PluginUse, Values};
 use belay_engine::Events;
 use belay_fetch::oci::Digest;
 use belay_fetch::{Fetcher, Files, Tree};
-use belay_manifest::{Document, Reader, Redactor};
+use belay_manifest::{Document, ObjectId, Reader, Redactor};
 use belay_sandbox::{
     Action, Level, Origin, Output, Plugin, RenderRequest, Rendered, TextFile, ValueLayer,
 };
 use belay_spec::Resource;
 use jiff::Timestamp;
 
-pub use decryptor::Decryptor;
 pub(crate) use decryptor::Keys;
+pub use decryptor::{Decryptor, Secrets};
 pub use grants::Grant;
 pub(crate) use lineage::Provenance;
 pub use outside::Lookups;
 pub(crate) use own::documents as own_documents;
 pub(crate) use plain::texts;
+pub use reader::{ReaderSetting, StackReader};
 pub use repeat::Renewal;
 pub(crate) use repeat::{AppRender, Draft};
 pub(crate) use rotation::matches_key;
 pub(crate) use stage::{COPIES_OF_VALUES, Layer, Mount, Stage};
 
 use crate::{Advised, Plugins};
-use decryptor::{Secrets, is_bundled_sops};
+use decryptor::is_bundled_sops;
 use grants::{Grantee, Right};
 use host::{Host, State};
 use remembered::Remembered;
@@ -109,15 +111,17 @@ impl Rendering {
         }
     }
 
-    pub(crate) fn hide_secrets(&self, redactor: &mut Redactor) {
+    pub fn decrypted(&self) -> &Secrets {
+        &self.decrypted
+    }
+
+    pub fn hide_secrets(&self, redactor: &mut Redactor) {
         hidden::learn(redactor, &self.hidden);
         hidden::learn_decrypted(redactor, &self.decrypted);
     }
 
     fn note_decrypted(&mut self, decryptor: &Decryptor) {
-        let mut more = decryptor.take_secrets();
-        self.decrypted.values.append(&mut more.values);
-        self.decrypted.lines.append(&mut more.lines);
+        self.decrypted.add(decryptor.take_secrets());
     }
 }
 
@@ -153,9 +157,24 @@ pub struct Renderer {
     /// For the servers that hold such keys.
     pub(crate) network: Arc<belay_fetch::Network>,
     pub(crate) allow_duplicate_keys: bool,
+    /// Objects, as they are rendered, that are no part of the app.
+    pub(crate) omitted: Arc<HashSet<ObjectId>>,
+    /// What was decrypted on the way to the app's spec.
+    pub(crate) decrypted: Arc<Secrets>,
 }
 
 impl Renderer {
+    /// Leaves out these objects, which are named as they are rendered.
+    pub fn without(self, omitted: impl IntoIterator<Item = ObjectId>) -> Self {
+        let omitted = Arc::new(omitted.into_iter().collect());
+        Self { omitted, ..self }
+    }
+
+    /// Keeps out of messages what a reader may have put into the spec.
+    pub fn knowing(self, decrypted: Arc<Secrets>) -> Self {
+        Self { decrypted, ..self }
+    }
+
     pub fn has_templaters(&self) -> bool {
         !self.stages().is_empty()
     }
@@ -176,6 +195,7 @@ impl Renderer {
         let mut rendering = Rendering {
             remembered: target.remembered.clone(),
             hidden: self.hidden.to_vec(),
+            decrypted: Secrets::clone(&self.decrypted),
             ..Rendering::default()
         };
         let (steps, files) = match &*self.chain {
@@ -278,7 +298,7 @@ impl Renderer {
             digest: plugin.digest(),
             is_bundled: *step.entry.origin() == Origin::Bundled,
         };
-        let rights = grantee.rights(&step.grants)?;
+        let rights = step.rights(grantee)?;
         let how_to_grant = |right| grantee.how_to_grant(&rights, right, self.plugins.has_tenants());
         ensure!(
             request.secrets.is_empty() || rights.contains(&Right::SecretInputs),
@@ -300,6 +320,7 @@ impl Renderer {
             fetcher: Some(self.fetcher.clone()),
             decryptor: None,
             inputs: request.inputs.clone(),
+            variables: None,
         })
     }
 
@@ -391,7 +412,10 @@ impl Renderer {
 
     pub fn objects(&self, rendering: &Rendering) -> Result<Vec<Document>> {
         let reader = Reader::new(self.allow_duplicate_keys);
-        let documents = rendering.objects(reader, |warning| self.events.warn(warning))?;
+        let mut documents = rendering.objects(reader, |warning| self.events.warn(warning))?;
+        if !self.omitted.is_empty() {
+            documents.retain(|it| !self.omitted.contains(&it.object.id()));
+        }
         let texts = rendering.files.iter().map(|it| it.text.len());
         belay_budget::keep(texts.sum::<usize>() + memory_bytes(&documents))?;
         Ok(match &*self.chain {

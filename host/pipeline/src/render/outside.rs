@@ -44,7 +44,7 @@ pub struct Lookups {
 }
 
 impl Lookups {
-    pub(crate) fn new(cluster: Cluster, discovery: Arc<Discovery>) -> Self {
+    pub fn new(cluster: Cluster, discovery: Arc<Discovery>) -> Self {
         Self {
             cluster: Some(cluster),
             discovery,

@@ -8,7 +8,7 @@ use belay_sandbox::{Action, Entry, EntryKind, Input, Origin, RenderRequest, Text
 use belay_spec::{DownwardItem, Offline, PREVIOUS, Resource};
 use serde_json::json;
 
-use super::grants::{Grantee, Right};
+use super::grants::{Grantee, Right, Rights};
 use super::host::entry_kind;
 use super::{Grant, Target};
 use crate::Plugins;
@@ -26,6 +26,7 @@ pub struct Stage {
     pub values: Vec<Layer>,
     pub options: Vec<(String, String)>,
     pub grants: Vec<Grant>,
+    pub is_in_stack: bool,
     pub secrets: Vec<(String, Vec<u8>)>,
     pub offline: Option<Offline>,
 }
@@ -87,7 +88,17 @@ impl Stage {
             digest: digest.as_deref().unwrap_or_default(),
             is_bundled: *self.entry.origin() == Origin::Bundled,
         };
-        (grantee.rights(&self.grants)).is_ok_and(|it| it.contains(&Right::ReadAbove))
+        self.rights(grantee)
+            .is_ok_and(|it| it.contains(&Right::ReadAbove))
+    }
+
+    pub(super) fn rights(&self, grantee: Grantee) -> Result<Rights> {
+        let mut rights = grantee.rights(&self.grants)?;
+        let has_defaults = !self.grants.iter().any(|it| it.plugin == grantee.name);
+        if self.is_in_stack && grantee.is_bundled && has_defaults {
+            rights.insert(Right::ReadAbove);
+        }
+        Ok(rights)
     }
 
     /// Completes `request` for the step at `place`. `root` is that of the app's tree, if it has one.

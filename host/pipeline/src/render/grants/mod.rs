@@ -66,6 +66,13 @@ impl Grantee<'_> {
             return Ok(match self.name {
                 "helm" if self.is_bundled => [Right::Lookup, Right::Fetch].into(),
                 "kustomize" if self.is_bundled => [Right::Fetch, Right::ReadAbove].into(),
+                "helmfile" | "flux" | "argo" if self.is_bundled => [
+                    Right::Lookup,
+                    Right::Fetch,
+                    Right::ReadAbove,
+                    Right::SecretInputs,
+                ]
+                .into(),
                 "kbld" if self.is_bundled => [Right::ResolveImage].into(),
                 "sops" if self.is_bundled => [Right::SecretInputs].into(),
                 _ => Rights::new(),

@@ -1,0 +1,24 @@
+//! The commands for stacks.
+
+mod input;
+
+use clap::{Args, Subcommand};
+
+pub use input::StackInput;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the apps in the order of their dependencies; needs no cluster
+    #[command(visible_alias = "ls")]
+    List(Preview),
+    /// Print the objects of each app; needs no cluster
+    Render(Preview),
+    /// Print the JSON Schema of a stack file, for editors
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Preview {
+    #[command(flatten)]
+    pub input: StackInput,
+}

@@ -1,0 +1,190 @@
+//! Takes one member to its renderer, or to its objects.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+use belay_engine::{Event, Events};
+use belay_fetch::Login;
+use belay_manifest::{Document, Object, ObjectId, Redactor};
+use belay_pipeline::input::{Content, Reference, References, Sources};
+use belay_pipeline::{Renderer, Secrets, Target};
+use belay_spec::{Member, Presence, ServerLogin};
+use futures::future::BoxFuture;
+
+use crate::stand_ins::StandIns;
+use crate::{Repository, Request, order};
+
+/// What all apps of a stack are made with.
+pub struct Inputs {
+    pub repository: Repository,
+    pub sources: Sources,
+    pub events: Events,
+    stand_ins: StandIns,
+    kube_version: Option<String>,
+    /// What the reader has decrypted, and may have put into any spec.
+    decrypted: Mutex<Arc<Secrets>>,
+}
+
+/// One app's objects, rendered with no cluster.
+#[derive(Default)]
+pub struct Rendered {
+    /// With those that the reader has consumed.
+    pub documents: Vec<Document>,
+    /// What the render has done without.
+    pub lacks: Vec<String>,
+    /// Safe to show.
+    pub error: Option<String>,
+    /// Knows what was decrypted for it.
+    pub redactor: Redactor,
+}
+
+impl Rendered {
+    /// Those that are applied, and those that the reader has consumed.
+    pub fn split(&self, member: &Member) -> (Vec<&Document>, Vec<&Document>) {
+        let consumed = HashSet::<ObjectId>::from_iter(consumed(member));
+        (self.documents.iter()).partition(|it| !consumed.contains(&it.object.id()))
+    }
+}
+
+pub fn consumed(member: &Member) -> impl Iterator<Item = ObjectId> {
+    let all = member.consumed.iter();
+    all.map(|it| ObjectId::new(&it.group, &it.kind, &it.namespace, &it.name))
+}
+
+pub fn has_objects(member: &Member) -> bool {
+    matches!(member.presence, Presence::Deployed | Presence::OnRequest)
+}
+
+impl Inputs {
+    pub(crate) fn new(request: &Request, sources: &Sources, events: &Events) -> Result<Self> {
+        let repository = Repository::around(&request.entry)?;
+        Ok(Self {
+            stand_ins: StandIns::new(request, &repository)?,
+            repository,
+            sources: sources.with_user(|user| user.is_in_stack = true),
+            events: events.clone(),
+            kube_version: request.kube_version.clone(),
+            decrypted: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn hide(&self, decrypted: &Secrets) {
+        *self
+            .decrypted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = decrypted.clone().into();
+    }
+
+    pub(crate) async fn renderer(&self, member: &Member, events: &Events) -> Result<Renderer> {
+        if let Some(error) = &member.error {
+            bail!("{error}");
+        }
+        let spec = self.stand_ins.apply(member, &self.events);
+        let logins = member.logins.iter().map(login);
+        // The user's own come last, and so win.
+        let sources = (self.sources).with_user(|user| drop(user.logins.splice(0..0, logins)));
+        let resolved = sources.resolve(&spec, Arc::new(Given::of(member)?)).await?;
+        let renderer = resolved.download().await?.renderer(events).await?;
+        let decrypted = self
+            .decrypted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        Ok(renderer.knowing(decrypted))
+    }
+
+    pub(crate) async fn render(&self, member: &Member) -> Rendered {
+        if !has_objects(member) {
+            return Rendered::default();
+        }
+        self.try_render(member).await.unwrap_or_else(|error| {
+            let hint = belay_pipeline::hint(&error).map(|it| format!("; {it}"));
+            Rendered {
+                error: Some(format!("{error:#}{}", hint.unwrap_or_default())),
+                ..Rendered::default()
+            }
+        })
+    }
+
+    async fn try_render(&self, member: &Member) -> Result<Rendered> {
+        let renderer = self.renderer(member, &self.warnings_of(member)).await?;
+        let (spec, target) = (&member.spec, &member.spec.target);
+        let namespaces = [
+            &target.release_namespace,
+            &target.default_namespace,
+            &target.namespace,
+        ];
+        let namespace = namespaces.into_iter().find_map(Option::as_deref);
+        let target = Target {
+            app: target.release_name.as_ref().unwrap_or(&spec.name).clone(),
+            namespace: namespace.unwrap_or("default").into(),
+            kube_version: self.kube_version.clone(),
+            ..Target::default()
+        };
+        let render = move || {
+            let (rendering, mut redactor) = (renderer.render(&target)?, Redactor::default());
+            rendering.hide_secrets(&mut redactor);
+            let documents = renderer.objects(&rendering);
+            let documents =
+                documents.map_err(|it| anyhow::anyhow!(redactor.text(&format!("{it:#}"))))?;
+            Ok(Rendered {
+                documents,
+                redactor,
+                ..Rendered::default()
+            })
+        };
+        tokio::task::spawn_blocking(belay_budget::carry(render)).await?
+    }
+
+    /// Passes on warnings under the app's name. Notes would drown them.
+    fn warnings_of(&self, member: &Member) -> Events {
+        let (events, title) = (self.events.clone(), order::title(member));
+        Events::new(move |event| {
+            if let Event::Warning { message } = event {
+                events.warn(format!("{title}: {message}"));
+            }
+        })
+    }
+}
+
+fn login(given: &ServerLogin) -> Login {
+    Login {
+        url: given.url.clone(),
+        username: given.username.clone(),
+        password: given.password.clone(),
+        authorities: given.ca_file.as_ref().map(Into::into),
+        plain_http: given.plain_http,
+        ..Login::default()
+    }
+}
+
+/// A member's own Secrets and ConfigMaps.
+struct Given(BTreeMap<Reference, Content>);
+
+impl Given {
+    fn of(member: &Member) -> Result<Self> {
+        let entries = member.references.iter().cloned().map(Object).map(|object| {
+            let reference = match object.is_secret() {
+                true => Reference::secret(object.name()),
+                false => Reference::config_map(object.name()),
+            };
+            Ok((reference, Content::of(&object)?))
+        });
+        entries.collect::<Result<_>>().map(Self)
+    }
+}
+
+impl References for Given {
+    fn read<'a>(&'a self, reference: &'a Reference) -> BoxFuture<'a, Result<Option<Content>>> {
+        let found = self.0.get(reference).cloned();
+        Box::pin(async move {
+            match found {
+                Some(content) => Ok(Some(content)),
+                None => bail!(
+                    "an app of a stack reads none from the cluster; use a file, which SOPS may encrypt"
+                ),
+            }
+        })
+    }
+}
