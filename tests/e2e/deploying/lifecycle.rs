@@ -43,6 +43,12 @@ fn an_edit_by_hand_is_shown_and_undone() {
     test.patch("configmap/settings", json!({"data": {"colour": "blue"}}));
     test.patch("deployment/web", json!({"spec": {"replicas": 0}}));
     test.kubectl(&["delete", "service/web"]).run().succeeds();
+    // A write of its controller's in mid-deploy would cost a conflict, and so one more request.
+    crate::support::eventually("the Deployment has settled", || {
+        let web = test.get("deployment/web");
+        let is_seen = web["status"]["observedGeneration"] == web["metadata"]["generation"];
+        is_seen && web["status"]["replicas"].is_null() && test.list(&["pods"]).is_empty()
+    });
 
     let run = test.deploy("shop", &shop()).arg("-c").run().succeeds();
     assert_eq!(test.get("deployment/web")["status"]["availableReplicas"], 1);
