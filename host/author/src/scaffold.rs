@@ -18,6 +18,7 @@ const SDK_MANIFEST: &str = include_str!(concat!(env!("OUT_DIR"), "/sdk.toml"));
 pub enum Kind {
     WaitRule,
     Templater,
+    Reader,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +33,7 @@ impl Kind {
         match self {
             Self::WaitRule => "wait-rule",
             Self::Templater => "templater",
+            Self::Reader => "reader",
         }
     }
 }
@@ -69,11 +71,19 @@ fn templates(kind: Kind, language: Language) -> Vec<(&'static str, &'static str)
     let code = match (language, kind) {
         (Language::Rust, Kind::WaitRule) => ("src/lib.rs", template!("rust/rule.rs")),
         (Language::Rust, Kind::Templater) => ("src/lib.rs", template!("rust/templater.rs")),
+        (Language::Rust, Kind::Reader) => ("src/lib.rs", template!("rust/reader.rs")),
+        (Language::Python, Kind::Reader) => ("app.py", template!("python/reader.py")),
         (Language::Python, Kind::WaitRule) => ("app.py", template!("python/rule.py")),
         (Language::Python, Kind::Templater) => ("app.py", template!("python/templater.py")),
     };
     let fixtures: Files = match kind {
         Kind::WaitRule => &[("fixtures/widget.yaml", template!("fixtures/widget.yaml"))],
+        Kind::Reader => &[
+            ("fixtures/stack.yaml", template!("fixtures/stack.yaml")),
+            ("fixtures/shop/apps.txt", "web db\ndb\n"),
+            ("fixtures/shop/db/db.yaml", template!("fixtures/db.yaml")),
+            ("fixtures/shop/web/web.yaml", template!("fixtures/web.yaml")),
+        ],
         Kind::Templater => &[
             ("fixtures/shop.yaml", template!("fixtures/shop.yaml")),
             (

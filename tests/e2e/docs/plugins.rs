@@ -1,4 +1,4 @@
-//! One author goes through all three pages, so that the plugin is built once.
+//! One author goes through several pages, so that each plugin is built once.
 
 use super::Page;
 use crate::support::Test;
@@ -43,6 +43,32 @@ fn writing_and_shipping_a_plugin() {
     page.save("export_rule!", "database/src/lib.rs");
     let case = "object: {apiVersion: acme.example/v1, kind: Backup}\nexpect: {state: progressing}";
     test.write("database/fixtures/database.yaml", case);
+    let tested = page.shell("belay plugin test").succeeds();
+    tested.stdout_has("1 passed, 0 failed");
+}
+
+#[test]
+fn writing_a_reader() {
+    let test = Test::offline();
+    let page = Page::open(&test, "docs/plugins/readers.md").preparing(with_toolchain);
+    page.run("plugin new").stdout_has("2 passed, 0 failed");
+    let page = page.preparing(|call| with_toolchain(call).current_dir(test.path("lister")));
+    page.shows("DEPENDS ON", &page.run("stack list"));
+
+    // Neither it nor its answer reaches beyond the entry's directory.
+    let list = |apps: &str| {
+        test.write("lister/fixtures/shop/apps.txt", apps);
+        page.shell("belay stack list -f fixtures/shop --plugin-dir .")
+            .fails()
+    };
+    list("").stderr_has("has no apps");
+    list("web cache").stderr_has("apps.txt:1: web depends on `cache`");
+    std::os::unix::fs::symlink("../../src", test.path("lister/fixtures/shop/up")).unwrap();
+    list("up").stderr_has("=read-above");
+    test.write("lister/fixtures/shop/apps.txt", "web db\ndb\n");
+
+    page.save("export_reader!", "lister/src/lib.rs");
+    page.save("expect:", "lister/fixtures/stack.yaml");
     let tested = page.shell("belay plugin test").succeeds();
     tested.stdout_has("1 passed, 0 failed");
 }

@@ -52,6 +52,8 @@ pub enum PluginKind {
     WaitRule,
     /// Turns files and values into manifests
     Templater,
+    /// Says which apps a stack has
+    Reader,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -19,6 +19,7 @@ pub fn new(
     let kind = match kind {
         PluginKind::WaitRule => Kind::WaitRule,
         PluginKind::Templater => Kind::Templater,
+        PluginKind::Reader => Kind::Reader,
     };
     let language = match language {
         PluginLanguage::Rust => Language::Rust,
