@@ -34,6 +34,7 @@ mod recipes;
 mod released;
 mod safety;
 mod size;
+mod stacks;
 mod support;
 mod waiting;
 mod ytt;

@@ -12,10 +12,11 @@ use crate::support::{Test, repository};
 const COMMAND: &str = "cargo build && BELAY_BLESS=1 cargo test -p belay-tests docs::reference";
 
 fn keep_current(name: &str, page: &str) {
-    let (path, page) = (
-        repository(name),
-        format!("<!-- Generated: {COMMAND} -->\n\n{page}"),
-    );
+    keep_file_current(name, format!("<!-- Generated: {COMMAND} -->\n\n{page}"));
+}
+
+fn keep_file_current(name: &str, page: String) {
+    let path = repository(name);
     if std::env::var_os("BELAY_BLESS").is_some() {
         return fs::write(path, page).unwrap();
     }
@@ -197,4 +198,10 @@ fn of_custom_resources() {
     }
     assert!(resources.page.contains("| `spec.deploy.waitTimeout` |"));
     keep_current("docs/reference/crds.md", &resources.page);
+}
+
+#[test]
+fn the_schema_of_a_stack_file_is_current() {
+    let schema = Test::offline().belay_alone(&["stack", "schema"]).run();
+    keep_file_current("docs/reference/stack.schema.json", schema.succeeds().stdout);
 }

@@ -1,0 +1,2 @@
+image: busybox:1.37
+greeting: Welcome to the shop

@@ -1,0 +1,3 @@
+//! `belay stack`: many apps with an order among them.
+
+mod file;
