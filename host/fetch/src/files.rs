@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use belay_manifest::MAX_INPUT_BYTES;
 
 use crate::ErrorKind::NotFound;
 use crate::Failure;
+use crate::layer::{Entries, Entry, Layer};
 use crate::source::is_manifest;
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -16,8 +17,13 @@ const ENTRY_BYTES: usize = MAX_PATH_BYTES + 128;
 const MOST_HOPS: usize = 16;
 
 /// Paths are relative, with `/` between their parts and no `.` or `..`.
+/// Clones share their files, and so do those that one is grafted on.
 #[derive(Clone, Default)]
-pub struct Files(BTreeMap<String, Node>);
+pub struct Files {
+    layers: Vec<Layer>,
+    /// Of several layers, for whoever goes through all files.
+    merged: OnceLock<Arc<Entries>>,
+}
 
 /// What cannot be read is still listed, so that its content does not just go missing.
 pub(crate) type Node = Result<Arc<[u8]>, Unreadable>;
@@ -30,7 +36,7 @@ pub(crate) enum Unreadable {
     Outside,
     #[error("it is a git submodule that `.gitmodules` has no URL for")]
     Submodule,
-    /// An LFS file, with what went wrong.
+    /// An LFS file, or one of a checkout, with what went wrong.
     #[error("{0}")]
     Unfetched(Arc<str>),
     /// A submodule, with what went wrong.
@@ -46,13 +52,13 @@ impl Unreadable {
 }
 
 /// Whether `path` is `directory`, or below it.
-fn is_within(path: &str, directory: &str) -> bool {
+pub(crate) fn is_within(path: &str, directory: &str) -> bool {
     let rest = path.strip_prefix(directory);
     directory.is_empty() || rest.is_some_and(|it| it.is_empty() || it.starts_with('/'))
 }
 
 /// `path` and the directories above it, but for the root.
-fn upwards(path: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn upwards(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |it| Some(it.rsplit_once('/')?.0))
 }
 
@@ -94,7 +100,7 @@ pub(crate) fn join(directory: &str, path: &str) -> String {
     format!("{directory}{between}{path}")
 }
 
-fn below<'a, T>(
+pub(crate) fn below<'a, T>(
     entries: &'a BTreeMap<String, T>,
     directory: &str,
 ) -> impl Iterator<Item = (&'a str, &'a T)> + use<'a, T> {
@@ -108,76 +114,140 @@ fn below<'a, T>(
 }
 
 impl Files {
+    fn of(entries: Entries) -> Self {
+        Self {
+            layers: vec![Layer::of(entries)],
+            merged: OnceLock::new(),
+        }
+    }
+
+    fn all(&self) -> &Entries {
+        match &self.layers[..] {
+            [only] if only.place.is_empty() => only.entries(),
+            layers => self.merged.get_or_init(|| {
+                let entries = layers.iter().flat_map(|it| it.below(""));
+                Arc::new(entries.map(|(path, it)| (path, it.clone())).collect())
+            }),
+        }
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Entries)) {
+        let mut entries = match &mut self.layers[..] {
+            [only] if only.place.is_empty() => only.take(),
+            _ => self.all().clone(),
+        };
+        change(&mut entries);
+        *self = Self::of(entries);
+    }
+
     /// Adds or replaces a file.
     pub fn insert(&mut self, path: &str, content: impl Into<Arc<[u8]>>) -> Result<(), Failure> {
         let path = Some(clean_path(path)?).filter(|it| !it.is_empty());
-        self.0
-            .insert(path.ok_or("a file has no name")?, Ok(content.into()));
+        let path = path.ok_or("a file has no name")?;
+        self.change(|all| drop(all.insert(path, Entry::Ready(Ok(content.into())))));
         Ok(())
     }
 
     pub fn get(&self, path: &str) -> Option<&[u8]> {
-        self.0.get(path)?.as_deref().ok()
+        self.entry(path)?.node().as_deref().ok()
+    }
+
+    pub(crate) fn entry(&self, path: &str) -> Option<&Entry> {
+        self.layers.iter().find_map(|it| it.entry(path))
+    }
+
+    /// Why what would be at or below `path` cannot be read.
+    pub(crate) fn flaw_above(&self, path: &str) -> Option<&Unreadable> {
+        upwards(path).find_map(|it| self.entry(it)?.flaw())
+    }
+
+    pub(crate) fn has_below(&self, directory: &str) -> bool {
+        (self.layers.iter()).any(|it| it.below(directory).next().is_some())
+    }
+
+    /// The names in a directory, each with whether it is one too.
+    pub(crate) fn names_in(&self, directory: &str) -> impl Iterator<Item = (String, bool)> {
+        (self.layers.iter()).flat_map(move |it| it.names_in(directory))
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.all().keys().map(String::as_str)
     }
 
     /// Those that can be read, by path.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        (self.0.iter()).filter_map(|(path, node)| Some((path.as_str(), node.as_deref().ok()?)))
+        let all = self.all().iter();
+        all.filter_map(|(path, it)| Some((path.as_str(), it.node().as_deref().ok()?)))
     }
 
+    /// Without those that are read only on demand.
     pub fn bytes(&self) -> usize {
-        self.0.values().flatten().map(|it| it.len()).sum()
+        self.layers.iter().map(Layer::bytes).sum()
     }
 
     /// With the paths.
     pub fn memory_bytes(&self) -> usize {
-        let paths = self
-            .0
-            .keys()
-            .map(|path| path.len() + ENTRY_BYTES - MAX_PATH_BYTES);
+        let paths = (self.all().keys()).map(|path| path.len() + ENTRY_BYTES - MAX_PATH_BYTES);
         self.bytes() + paths.sum::<usize>()
     }
 
     /// One of its directories, which is all of it for an empty path.
     pub fn below(&self, directory: &str) -> Result<Self, Failure> {
         let clean = clean_path(directory)?;
-        let entries = below(&self.0, &clean).map(|(path, node)| (path.into(), node.clone()));
-        (Some(Self(entries.collect())).filter(|it| clean.is_empty() || !it.0.is_empty()))
+        if clean.is_empty() {
+            return Ok(self.clone());
+        }
+        let entries = below(self.all(), &clean).map(|(path, it)| (path.into(), it.clone()));
+        (Some(Self::of(entries.collect())).filter(|it| it.has_below("")))
             .ok_or_else(|| NotFound.because(format!("it has no directory `{directory}`")))
     }
 
     /// The one directory that holds everything, or else all of it.
     pub(crate) fn without_top_directory(self) -> Self {
-        let first = self.0.keys().next().and_then(|path| path.split_once('/'));
+        let first = (self.all().keys().next()).and_then(|path| path.split_once('/'));
         let top = first.and_then(|(top, _)| self.below(top).ok());
-        top.filter(|top| top.0.len() == self.0.len())
+        top.filter(|top| top.all().len() == self.all().len())
             .unwrap_or(self)
     }
 
     /// Puts `other` in `directory`, which may be where a submodule is missing.
     pub fn graft(&mut self, directory: &str, other: Self) -> Result<(), Failure> {
         let directory = clean_path(directory)?;
-        if self.0.get(&directory) == Some(&Err(Unreadable::Submodule)) {
-            self.0.remove(&directory);
+        if self.entry(&directory).and_then(Entry::flaw) == Some(&Unreadable::Submodule) {
+            self.change(|all| drop(all.remove(&directory)));
         }
-        for (path, node) in other.0 {
-            let path = join(&directory, &path);
-            if self.0.insert(path.clone(), node).is_some() {
-                return Err(format!("another source has `{path}` too").into());
+        self.merged.take();
+        for mut new in other.layers {
+            new.place = join(&directory, &new.place);
+            for old in &self.layers {
+                let is_in_both = |it: &String| old.entry(it).and(new.entry(it)).is_some();
+                if let Some(path) = old.meeting(&new).into_iter().find(is_in_both) {
+                    return Err(format!("another source has `{path}` too").into());
+                }
             }
+            self.layers.push(new);
         }
         Ok(())
     }
 
     /// Fails if a walk over the directories would overlook something.
     pub fn check_whole(&self) -> Result<(), Failure> {
-        self.0.iter().try_for_each(|(path, node)| match node {
-            Err(Unreadable::Submodule) => Err(format!(
+        let mut suspects = Vec::from_iter(self.layers.iter().flat_map(Layer::suspects));
+        for (index, layer) in self.layers.iter().enumerate() {
+            for other in &self.layers[..index] {
+                let paths = other.meeting(layer).into_iter();
+                for path in paths.chain([layer.place.clone(), other.place.clone()]) {
+                    suspects.extend(upwards(&path).map(String::from));
+                }
+            }
+        }
+        suspects.iter().try_for_each(|path| match self.entry(path) {
+            Some(entry) if entry.flaw() == Some(&Unreadable::Submodule) => Err(format!(
                 "`{path}` is a git submodule without a URL; add it to `.gitmodules`, \
                  fetch it as a source of its own with that `path`, or leave it out with `subPath`"
             )
             .into()),
-            _ if below(&self.0, path).next().is_some() => {
+            Some(_) if self.has_below(path) => {
                 Err(format!("`{path}` is both a file and a directory").into())
             }
             _ => Ok(()),
@@ -187,26 +257,30 @@ impl Files {
     /// The YAML and JSON files in name order, and what may hold some, hidden ones aside.
     pub(crate) fn manifests(&self) -> impl Iterator<Item = (&str, &Node)> {
         let is_hidden = |path: &str| path.split('/').any(|part| part.starts_with('.'));
-        self.nodes().filter(move |(path, node)| {
-            let may_hold_some = node.as_ref().is_err_and(Unreadable::may_be_directory);
+        let wanted = self.all().iter().filter(move |(path, entry)| {
+            let may_hold_some = entry.flaw().is_some_and(Unreadable::may_be_directory);
             (is_manifest(path.as_ref()) || may_hold_some) && !is_hidden(path)
-        })
+        });
+        wanted.map(|(path, entry)| (path.as_str(), entry.node()))
     }
 
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = (&str, &Node)> {
-        self.0.iter().map(|(path, node)| (path.as_str(), node))
+    /// Reads only those that they do not share.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let (own, other) = (self.all(), other.all());
+        own.len() == other.len()
+            && (own.iter().zip(other)).all(|(a, b)| a.0 == b.0 && a.1.is_same_as(b.1))
     }
 }
 
 impl fmt::Debug for Files {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
+        f.debug_list().entries(self.all().keys()).finish()
     }
 }
 
 /// Collects files and links within limits, and then puts in each link's place what it leads to.
 pub(crate) struct Unpacking {
-    files: BTreeMap<String, Node>,
+    files: Entries,
     links: BTreeMap<String, String>,
     most_entries: usize,
     entries: usize,
@@ -230,7 +304,12 @@ impl Unpacking {
         self.bytes = self
             .bytes
             .saturating_add(bytes.try_into().unwrap_or(usize::MAX));
-        if self.entries > self.most_entries {
+        self.admit(self.entries, bytes)
+    }
+
+    /// One more entry, which makes `entries` of them.
+    fn admit(&self, entries: usize, bytes: u64) -> Result<(), Failure> {
+        if entries > self.most_entries {
             Err(format!("it has more than {} entries", self.most_entries).into())
         } else if self.bytes > MAX_INPUT_BYTES {
             Err(format!("it unpacks to more than {} MiB", MAX_INPUT_BYTES >> 20).into())
@@ -240,8 +319,16 @@ impl Unpacking {
     }
 
     pub fn add(&mut self, path: String, node: Node) {
+        self.add_entry(path, Entry::Ready(node));
+    }
+
+    pub fn add_entry(&mut self, path: String, entry: Entry) {
         self.links.remove(&path);
-        self.files.insert(path, node);
+        self.files.insert(path, entry);
+    }
+
+    pub fn entry(&self, path: &str) -> Option<&Entry> {
+        self.files.get(path)
     }
 
     pub fn add_link(&mut self, path: String, target: String) {
@@ -285,7 +372,8 @@ impl Unpacking {
     }
 
     /// Only `directory`, whose links may lead to the rest.
-    pub fn finish_below(mut self, directory: &str) -> Result<Files, Failure> {
+    pub fn finish_below(&self, directory: &str) -> Result<Files, Failure> {
+        let mut entries = self.entries;
         let files = below(&self.files, directory);
         let mut whole = BTreeMap::from_iter(files.map(|(path, it)| (path.to_owned(), it.clone())));
         let links = below(&self.links, directory);
@@ -307,21 +395,24 @@ impl Unpacking {
                     open.extend(
                         links.map(|(rest, _)| (join(&place, rest), join(&target, rest), depth + 1)),
                     );
-                    let above = upwards(&target).find_map(|it| self.files.get(it)?.clone().err());
+                    let above = upwards(&target).find_map(|it| self.files.get(it)?.flaw().cloned());
                     above.unwrap_or(Unreadable::Link)
                 }
             };
             if copies.is_empty() && open.len() == waiting {
-                copies.push((place, Err(reason)));
+                copies.push((place, Entry::Ready(Err(reason))));
             }
-            (0..copies.len() + open.len() - waiting).try_for_each(|_| self.count(0))?;
+            for _ in 0..copies.len() + open.len() - waiting {
+                entries += 1;
+                self.admit(entries, 0)?;
+            }
             whole.extend(copies);
         }
-        Ok(Files(whole))
+        Ok(Files::of(whole))
     }
 
     /// `path` with every link in it followed, unless that leads out or goes round.
-    fn follow(&self, path: &str, mut turns_at: impl FnMut(&[&str])) -> Option<String> {
+    pub fn follow(&self, path: &str, mut turns_at: impl FnMut(&[&str])) -> Option<String> {
         let (mut done, mut ahead, mut hops) = (Vec::new(), Vec::from_iter(path.rsplit('/')), 0);
         while let Some(part) = ahead.pop() {
             match part {
@@ -383,12 +474,12 @@ mod tests {
             assert_eq!(files.get(path), Some(want.as_bytes()), "{path}");
         }
         for path in ["out", "absolute", "round"] {
-            assert_eq!(files.0[path], Err(Unreadable::Outside), "{path}");
+            assert_eq!(files.flaw_above(path), Some(&Unreadable::Outside), "{path}");
         }
         let read = Vec::from_iter(files.manifests().map(|it| it.0));
         assert_eq!(read, ["absolute", "out", "round"]);
         for path in ["app/up", "dead"] {
-            assert_eq!(files.0[path], Err(Unreadable::Link), "{path}");
+            assert_eq!(files.flaw_above(path), Some(&Unreadable::Link), "{path}");
         }
     }
 
@@ -407,9 +498,53 @@ mod tests {
     }
 
     #[test]
+    fn layers_answer_as_one_map_of_their_files_would() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut path = |most: usize| {
+            let parts = (0..random.usize(..=most)).map(|_| random.usize(..3));
+            Vec::from_iter(parts.map(|it| ["a", "a-", "b"][it])).join("/")
+        };
+        for _ in 0..3000 {
+            let (mut layered, mut paths, mut clashes) = (Files::default(), BTreeSet::new(), false);
+            for _ in 0..3 {
+                let (place, mut files) = (path(2), Files::default());
+                for own in BTreeSet::from([path(3), path(3)]) {
+                    if files.insert(&own, []).is_ok() {
+                        clashes |= !paths.insert(join(&place, &own));
+                    }
+                }
+                assert_eq!(layered.graft(&place, files).is_err(), clashes, "{paths:?}");
+                if clashes {
+                    break;
+                }
+            }
+            if clashes {
+                continue;
+            }
+            assert!(
+                layered
+                    .iter()
+                    .map(|it| it.0)
+                    .eq(paths.iter().map(String::as_str))
+            );
+            let holds_file = |it: &String| upwards(it).skip(1).any(|it| paths.contains(it));
+            let is_broken = paths.iter().any(holds_file);
+            assert_eq!(layered.check_whole().is_err(), is_broken, "{paths:?}");
+            let directory = path(2);
+            let names = below(layered.all(), &directory)
+                .map(|(it, _)| it.split_once('/').map_or((it, false), |it| (it.0, true)));
+            assert_eq!(
+                BTreeSet::from_iter(layered.names_in(&directory)),
+                names.map(|it| (it.0.to_owned(), it.1)).collect()
+            );
+        }
+    }
+
+    #[test]
     fn sources_may_nest_but_not_clash() {
-        let one = |path| Files([(String::from(path), Ok([].into()))].into());
-        let mut files = Files([("lib".into(), Err(Unreadable::Submodule))].into());
+        let with = |path: &str, node| Files::of([(path.into(), Entry::Ready(node))].into());
+        let one = |path| with(path, Ok([].into()));
+        let mut files = with("lib", Err(Unreadable::Submodule));
         assert!(
             files
                 .check_whole()

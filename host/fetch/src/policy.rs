@@ -57,6 +57,15 @@ fn ranges<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<IpNet>, D::Error> {
 }
 
 impl AddressPolicy {
+    /// For a user's own machine, whose registry or git server may well be on loopback.
+    pub fn with_loopback() -> Self {
+        let ranges = ["127.0.0.0/8", "::1/128"].into_iter();
+        Self {
+            allow: ranges.filter_map(|it| it.parse().ok()).collect(),
+            deny: Vec::new(),
+        }
+    }
+
     pub fn check(&self, address: IpAddr) -> Result<(), Failure> {
         let reached = reached_by(address);
         let built_in = DENIED.iter().filter_map(|range| range.parse().ok());

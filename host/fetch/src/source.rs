@@ -9,7 +9,7 @@ use belay_manifest::MAX_INPUT_BYTES;
 use walkdir::WalkDir;
 
 use crate::files::Node;
-use crate::{Error, Files, archive};
+use crate::{Error, Files, Snapshot, archive};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -18,6 +18,8 @@ pub struct Source {
     /// What the user calls it.
     pub name: String,
     pub(crate) content: Content,
+    /// All of the repository that it is a part of, and its path in that.
+    pub(crate) within: Option<(Files, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +32,7 @@ pub(crate) enum Content {
     /// A gzipped archive of a chart.
     Chart(Arc<[u8]>),
     /// What was fetched or unpacked.
-    Files(Arc<Files>),
+    Files(Files),
 }
 
 impl Source {
@@ -67,6 +69,7 @@ impl Source {
             } else {
                 Content::File(path)
             },
+            within: None,
         })
     }
 
@@ -74,12 +77,29 @@ impl Source {
         Self {
             name,
             content: Content::Memory(bytes.into()),
+            within: None,
         }
     }
 
     pub fn of_files(name: String, files: Files) -> Self {
-        let content = Content::Files(Arc::new(files));
-        Self { name, content }
+        Self {
+            name,
+            content: Content::Files(files),
+            within: None,
+        }
+    }
+
+    pub(crate) fn within(self, repository: Files, path: String) -> Self {
+        let within = Some((repository, path));
+        Self { within, ..self }
+    }
+
+    /// Its canonical path, if it is a directory that is read straight from the disk.
+    pub fn directory_on_disk(&self) -> Option<&Path> {
+        match &self.content {
+            Content::Directory(path) => Some(path),
+            _ => None,
+        }
     }
 
     /// If this is a gzipped archive, its files. A chart stays packed, as its rules differ then.
@@ -105,10 +125,13 @@ impl Source {
 
     /// To be put among an app's other files. An archive is unpacked.
     pub fn into_files(self) -> Result<Files, Error> {
-        let Self { name, content } = self.clone().unpacked()?;
+        let Self { name, content, .. } = self.clone().unpacked()?;
         match content {
-            Content::Directory(path) => crate::read_directory(&path),
-            Content::Files(files) => Ok(Arc::unwrap_or_clone(files)),
+            Content::Directory(path) => {
+                let snapshot = Snapshot::of_directory(&path).map_err(unreadable(&name))?;
+                snapshot.source(&name, "", "")?.into_files()
+            }
+            Content::Files(files) => Ok(files),
             Content::Chart(bytes) => match archive::unpack(&bytes) {
                 Ok(files) => Ok(files.without_top_directory()),
                 Err(source) => Err(Error::Unpack { name, source }),

@@ -8,10 +8,12 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use belay_manifest::MAX_INPUT_BYTES;
 
-use crate::files::{Node, Unreadable, join};
+use crate::files::{Unreadable, join};
+use crate::layer::Entry;
 use crate::source::{Content, is_manifest};
 use crate::{Checkout, Error, Files, Source, archive};
 
@@ -45,13 +47,19 @@ pub struct Tree {
     boundaries: Vec<PathBuf>,
     /// The fetched repositories of which a root is a part.
     repositories: Vec<PathBuf>,
-    /// Shadows the disk; `None` hides a file.
-    changed: BTreeMap<PathBuf, Option<Node>>,
+    /// By their directories in [`IN_MEMORY`].
+    mounted: BTreeMap<PathBuf, Files>,
+    /// Shadows those and the disk; `None` hides a file.
+    changed: BTreeMap<PathBuf, Option<Arc<[u8]>>>,
 }
 
 impl Tree {
     /// Adds a root, and returns its path in the tree.
     pub fn mount(&mut self, source: &Source) -> (String, Kind) {
+        if let Some((repository, path)) = &source.within {
+            let kind = kind(source.is_directory());
+            return (self.mount_part(repository, path), kind);
+        }
         let (path, kind) = match &source.content {
             Content::Directory(path) => (path.clone(), Kind::Directory),
             Content::File(path) => (path.clone(), Kind::File),
@@ -67,7 +75,7 @@ impl Tree {
                 if archive::is_gzip(&**bytes) && path.extension() != Some("tgz".as_ref()) {
                     path.add_extension("tgz");
                 }
-                self.changed.insert(path.clone(), Some(Ok(bytes.clone())));
+                self.changed.insert(path.clone(), Some(bytes.clone()));
                 (path, Kind::File)
             }
         };
@@ -79,21 +87,19 @@ impl Tree {
     pub fn mount_files(&mut self, label: &str, files: &Files) -> String {
         let root = Path::new(IN_MEMORY).join(label);
         if !self.roots.contains(&root) {
-            let nodes = files
-                .nodes()
-                .map(|(path, node)| (root.join(path), Some(node.clone())));
-            self.changed.extend(nodes);
+            self.mounted.insert(root.clone(), files.clone());
             self.roots.push(root.clone());
         }
         root.display().to_string()
     }
 
-    /// Adds a `directory` of `repository` as a root, and returns its path in the tree.
-    pub fn mount_part(&mut self, repository: &Files, directory: &str) -> String {
+    /// Adds a file or a directory of `repository` as a root, and returns its path in the tree.
+    pub fn mount_part(&mut self, repository: &Files, path: &str) -> String {
         let whole = self.mount_files(&self.roots.len().to_string(), repository);
         self.repositories.extend(self.roots.pop());
-        self.roots.push(Path::new(&whole).join(directory));
-        format!("{whole}/{directory}")
+        let root = join(&whole, path);
+        self.roots.push(root.clone().into());
+        root
     }
 
     /// Also serves what surrounds each root: its repository or, on the user's disk, else `fallback`.
@@ -109,7 +115,7 @@ impl Tree {
     /// Replaces or removes a file for later readers. The disk is not touched.
     pub fn change(&mut self, path: &str, content: Option<Vec<u8>>) -> Result<(), TreeError> {
         self.changed
-            .insert(self.inside(path)?, content.map(|it| Ok(it.into())));
+            .insert(self.inside(path)?, content.map(Into::into));
         Ok(())
     }
 
@@ -118,12 +124,9 @@ impl Tree {
         match self.changed.get(&inside) {
             Some(Some(_)) => Ok(Kind::File),
             Some(None) => Err(TreeError::NotFound(path.into())),
+            None if self.entry(&inside).is_some() => Ok(Kind::File),
             None if self.is_directory_in_memory(&inside) => Ok(Kind::Directory),
-            None => Ok(if self.on_disk(path, &inside)?.is_dir() {
-                Kind::Directory
-            } else {
-                Kind::File
-            }),
+            None => Ok(kind(self.on_disk(path, &inside)?.is_dir())),
         }
     }
 
@@ -135,11 +138,7 @@ impl Tree {
                 for entry in fs::read_dir(real).map_err(failed(path))? {
                     let entry = entry.map_err(failed(path))?;
                     // A link that leads out is listed, so that reading it fails rather than its content going missing.
-                    let kind = if entry.path().is_dir() {
-                        Kind::Directory
-                    } else {
-                        Kind::File
-                    };
+                    let kind = kind(entry.path().is_dir());
                     entries.extend(
                         (entry.file_name() != ".git")
                             .then(|| (entry.file_name().to_string_lossy().into_owned(), kind)),
@@ -148,6 +147,9 @@ impl Tree {
             }
             Err(TreeError::NotFound(_)) if self.is_directory_in_memory(&inside) => {}
             Err(error) => return Err(error),
+        }
+        if let Some((files, below)) = self.files_around(&inside) {
+            entries.extend(files.names_in(below).map(|it| (it.0, kind(it.1))));
         }
         for (relative, exists) in self.changed_below(&inside) {
             let mut parts = relative
@@ -167,13 +169,13 @@ impl Tree {
     pub fn read(&self, path: &str, limit: u64) -> Result<Vec<u8>, TreeError> {
         let inside = self.inside(path)?;
         match self.changed.get(&inside) {
-            Some(Some(Ok(bytes))) => return Ok(bytes.to_vec()),
-            Some(Some(Err(Unreadable::Link | Unreadable::Outside))) => {
-                return Err(TreeError::Outside(path.into()));
-            }
-            Some(Some(Err(reason))) => return Err(failed(path)(io::Error::other(reason.clone()))),
+            Some(Some(bytes)) => return Ok(bytes.to_vec()),
             Some(None) => return Err(TreeError::NotFound(path.into())),
             None => {}
+        }
+        if let Some(entry) = self.entry(&inside) {
+            let bytes = entry.node().as_ref().map_err(|it| refusal(path, it))?;
+            return Ok(bytes.to_vec());
         }
         let real = self.on_disk(path, &inside)?;
         // Opening a pipe would block past any time limit.
@@ -197,8 +199,8 @@ impl Tree {
             if kind == Kind::Directory {
                 let inside = self.inside(&whole)?;
                 let may_be_directory = |name: &String| {
-                    let node = self.changed.get(&inside.join(name));
-                    matches!(node, Some(Some(Err(reason))) if reason.may_be_directory())
+                    let flaw = self.entry(&inside.join(name)).and_then(Entry::flaw);
+                    flaw.is_some_and(Unreadable::may_be_directory)
                 };
                 let entries = self.list(&whole)?.into_iter().rev().filter(|(name, kind)| {
                     !name.starts_with('.')
@@ -217,8 +219,22 @@ impl Tree {
         Ok(files)
     }
 
+    /// Those that `path` is among, and its path in them.
+    fn files_around<'a>(&self, path: &'a Path) -> Option<(&Files, &'a str)> {
+        let (root, files) = path
+            .ancestors()
+            .find_map(|it| self.mounted.get_key_value(it))?;
+        Some((files, path.strip_prefix(root).ok()?.to_str()?))
+    }
+
+    fn entry(&self, path: &Path) -> Option<&Entry> {
+        let (files, below) = self.files_around(path)?;
+        files.entry(below)
+    }
+
     fn is_directory_in_memory(&self, path: &Path) -> bool {
         path.parent() == Some(IN_MEMORY.as_ref())
+            || (self.files_around(path)).is_some_and(|(files, below)| files.has_below(below))
             || self.changed_below(path).any(|(_, exists)| exists)
     }
 
@@ -246,12 +262,13 @@ impl Tree {
 
     fn on_disk(&self, path: &str, inside: &Path) -> Result<PathBuf, TreeError> {
         if inside.starts_with(IN_MEMORY) {
-            let reason = |above: &Path| self.changed.get(above)?.clone()?.err();
-            return Err(match inside.ancestors().find_map(reason) {
-                Some(Unreadable::Link | Unreadable::Outside) => TreeError::Outside(path.into()),
-                Some(reason) => failed(path)(io::Error::other(reason)),
-                None => TreeError::NotFound(path.into()),
-            });
+            let around = self.files_around(inside);
+            return Err(
+                match around.and_then(|(files, below)| files.flaw_above(below)) {
+                    Some(reason) => refusal(path, reason),
+                    None => TreeError::NotFound(path.into()),
+                },
+            );
         }
         let real = inside.canonicalize();
         // Through a link that leads out, a missing file must look like any other.
@@ -286,6 +303,20 @@ impl Tree {
                 .iter()
                 .all(|part| !part.eq_ignore_ascii_case(".git"))
         })
+    }
+}
+
+fn kind(is_directory: bool) -> Kind {
+    match is_directory {
+        true => Kind::Directory,
+        false => Kind::File,
+    }
+}
+
+fn refusal(path: &str, reason: &Unreadable) -> TreeError {
+    match reason {
+        Unreadable::Link | Unreadable::Outside => TreeError::Outside(path.into()),
+        _ => failed(path)(io::Error::other(reason.clone())),
     }
 }
 

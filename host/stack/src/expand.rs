@@ -46,6 +46,7 @@ impl Stack {
             Choice::Reader(name) => by_reader(&name, request, &inputs).await?,
         };
         ensure!(!spec.apps.is_empty(), "`{}` has no apps", request.entry);
+        inputs.warn_of_unused_directories(&spec.apps);
         let apps = order::arrange(spec.apps)?
             .into_iter()
             .map(|(member, needs)| App {

@@ -13,7 +13,7 @@ use belay_spec::{Member, Presence, ServerLogin};
 use futures::future::BoxFuture;
 
 use crate::stand_ins::StandIns;
-use crate::{Repository, Request, order};
+use crate::{Repository, Request, names, order};
 
 /// What all apps of a stack are made with.
 pub struct Inputs {
@@ -69,6 +69,10 @@ impl Inputs {
         })
     }
 
+    pub(crate) fn warn_of_unused_directories(&self, members: &[Member]) {
+        self.stand_ins.warn_of_unused(members, &self.events);
+    }
+
     pub(crate) fn hide(&self, decrypted: &Secrets) {
         *self
             .decrypted
@@ -101,7 +105,10 @@ impl Inputs {
         self.try_render(member).await.unwrap_or_else(|error| {
             let hint = belay_pipeline::hint(&error).map(|it| format!("; {it}"));
             Rendered {
-                error: Some(format!("{error:#}{}", hint.unwrap_or_default())),
+                error: Some(names::in_text(&format!(
+                    "{error:#}{}",
+                    hint.unwrap_or_default()
+                ))),
                 ..Rendered::default()
             }
         })
@@ -126,8 +133,11 @@ impl Inputs {
             let (rendering, mut redactor) = (renderer.render(&target)?, Redactor::default());
             rendering.hide_secrets(&mut redactor);
             let documents = renderer.objects(&rendering);
-            let documents =
+            let mut documents =
                 documents.map_err(|it| anyhow::anyhow!(redactor.text(&format!("{it:#}"))))?;
+            for Document { origin, .. } in &mut documents {
+                origin.file = names::of_file(&origin.file).into();
+            }
             Ok(Rendered {
                 documents,
                 redactor,

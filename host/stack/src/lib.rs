@@ -8,6 +8,7 @@ mod choose;
 mod expand;
 pub mod file;
 mod inputs;
+mod names;
 mod order;
 mod repository;
 mod select;

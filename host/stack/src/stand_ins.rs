@@ -64,6 +64,19 @@ impl StandIns {
         spec
     }
 
+    /// A misspelt URL would have the repository fetched, and its local changes go unseen.
+    pub fn warn_of_unused(&self, members: &[Member], events: &Events) {
+        for Mapping { url, .. } in &self.given {
+            let mut sources = members.iter().flat_map(|it| &it.spec.sources);
+            if !sources.any(|it| matches!(&it.origin, Origin::Git(git) if is_same(&git.url, url))) {
+                events.warn(format!(
+                    "--repo names {}, which is not among the stack's git repositories",
+                    shown_url(url)
+                ));
+            }
+        }
+    }
+
     fn directory(&self, url: &str, member: &Member) -> Option<PathBuf> {
         if let Some(mapping) = self.given.iter().rfind(|it| is_same(&it.url, url)) {
             return mapping.directory.clone();

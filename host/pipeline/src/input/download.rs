@@ -4,10 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use belay_fetch::{Checkout, Fetcher, Files, Freshness, GitOptions, Location, Source, clean_path};
+use belay_fetch::{
+    Fetcher, Files, Freshness, GitOptions, Location, LocationKind, Source, clean_path,
+};
 use belay_manifest::MAX_INPUT_BYTES;
 use belay_spec::{Inline, Origin};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
 
 use super::Resolved;
 use super::check::in_field;
@@ -83,11 +86,34 @@ impl Resolved {
             return Ok(fetcher.fetch(&remote, Freshness::Current).await?);
         }
         let (name, files) = match &source.origin {
-            Origin::Local(local) => return Ok(Source::local(&local.path)?),
+            Origin::Local(local) => return self.local(&local.path, source.path.is_some()).await,
+            Origin::Checkout { root, sub_path } => return self.part_of(root, sub_path).await,
             Origin::Inline(inline) => ("inline".into(), self.job.inline_files(inline)?),
             _ => self.files(index, None).await?,
         };
         Ok(Source::of_files(name, files))
+    }
+
+    async fn local(&self, path: &str, is_in_tree: bool) -> Result<Source> {
+        let source = Source::local(path)?;
+        let Some(directory) = source.directory_on_disk().filter(|_| is_in_tree) else {
+            return Ok(source);
+        };
+        let snapshot = self.job.sources.repositories.directory(directory).await?;
+        Ok(snapshot.source(&source.name, "", "")?)
+    }
+
+    async fn part_of(&self, checkout: &Path, path: &str) -> Result<Source> {
+        let (snapshot, path) = (
+            self.job.sources.repositories.checkout(checkout),
+            clean_path(path)?,
+        );
+        let name = match self.job.is_in_stack() {
+            true if path.is_empty() => ".".into(),
+            true => path.clone(),
+            false => checkout.join(&path).display().to_string(),
+        };
+        Ok(snapshot.await?.source(&name, "", &path)?)
     }
 
     /// Of a repository or the like, with its name: of `directory`, or else of the one in the spec.
@@ -97,14 +123,6 @@ impl Resolved {
         directory: Option<&str>,
     ) -> Result<(String, Files)> {
         let (job, source) = (&self.job, &self.job.spec.sources[index]);
-        if let Origin::Checkout { root, sub_path } = &source.origin {
-            let (checkout, directory) = (
-                Checkout { root: root.clone() },
-                directory.unwrap_or(sub_path),
-            );
-            let name = root.join(directory).display().to_string();
-            return Ok((name, checkout.files(&clean_path(directory)?)?));
-        }
         let Some((location, pin)) = location(source)?.zip(self.pins[index].as_ref()) else {
             return Ok(Default::default());
         };
@@ -117,9 +135,17 @@ impl Resolved {
             let fetcher = fetcher.with_git_options(options.clone());
             Ok(fetcher.files(location, pin).await?)
         };
-        let files = job.with_credentials(index, location, files).await?;
-        // Plain manifests are copied as text.
-        belay_budget::keep(files.memory_bytes() * 2)?;
+        let files = Box::pin(job.with_credentials(index, location, files));
+        let files = if job.is_in_stack() {
+            let (signers, replaced) = (&options.signers, &options.replaced);
+            let key = json!([identity(location), pin, signers, replaced]).to_string();
+            job.sources.repositories.fetched.get(key, files).await?
+        } else {
+            let files = files.await?;
+            // Plain manifests are copied as text.
+            belay_budget::keep(files.memory_bytes() * 2)?;
+            files
+        };
         let name = format!(
             "{}//{}",
             belay_fetch::shown_url(&location.url),
@@ -129,7 +155,24 @@ impl Resolved {
     }
 }
 
+/// With a pin, all that its files depend on.
+fn identity(location: &Location) -> serde_json::Value {
+    let kind = match &location.kind {
+        LocationKind::Http { .. } => json!("http"),
+        LocationKind::Git {
+            keeps_lfs_pointers, ..
+        } => json!(["git", keeps_lfs_pointers]),
+        LocationKind::Image { is_bundle, .. } => json!(["image", is_bundle]),
+        LocationKind::Chart { name, .. } => json!(["chart", name]),
+    };
+    json!([location.url, location.directory, kind])
+}
+
 impl Job {
+    fn is_in_stack(&self) -> bool {
+        (self.sources.user.as_ref()).is_some_and(|it| it.is_in_stack)
+    }
+
     fn git_options(&self, source: &belay_spec::Source) -> Result<GitOptions> {
         let signers = match signers(&source.origin) {
             Some(secret) => {

@@ -14,6 +14,7 @@ mod images;
 mod location;
 mod logins;
 mod references;
+mod repositories;
 mod resolve;
 mod signers;
 mod sources;

@@ -11,6 +11,7 @@ use belay_spec::AppSpec;
 
 use super::disk_cache::DiskCache;
 use super::images::FollowedTags;
+use super::repositories::Repositories;
 use super::{AllowedPlugin, NoReferences};
 use crate::render::Grant;
 use crate::tenancy::Tenancy;
@@ -73,6 +74,7 @@ pub struct Sources {
     clouds: Clouds,
     identity: Option<Identity>,
     pub(super) followed: Arc<FollowedTags>,
+    pub(super) repositories: Arc<Repositories>,
     cache: Arc<dyn Cache>,
     listings: Option<Listings>,
     /// How old a listing may be.
@@ -98,6 +100,7 @@ impl Sources {
             identity: None,
             network: settings.network.into(),
             followed: Arc::default(),
+            repositories: Arc::default(),
             cache,
             listings: Some(Listings::default()),
             patience: Duration::ZERO,
@@ -115,6 +118,7 @@ impl Sources {
             timeout: Duration::from_secs(600),
             network: Arc::default(),
             followed: Arc::default(),
+            repositories: Arc::default(),
             cache: Arc::new(DiskCache::default()),
             listings: None,
             patience: Duration::ZERO,

@@ -196,7 +196,6 @@ impl Fetched {
     async fn mount(&self, index: usize, source: &Source, may_read_above: bool) -> Result<Mount> {
         let directory = match &self.resolved.job.spec.sources[index].origin {
             Origin::Git(git) if may_read_above => clean_path(&git.sub_path)?,
-            Origin::Checkout { sub_path, .. } if may_read_above => clean_path(sub_path)?,
             _ => String::new(),
         };
         let goes_up = |(_, bytes): (&str, &[u8])| bytes.windows(2).any(|it| it == b"..");
