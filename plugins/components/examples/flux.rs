@@ -1,0 +1,1 @@
+use belay_flux as _;
