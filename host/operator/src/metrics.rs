@@ -22,10 +22,12 @@ const COUNTERS: [(&str, &str); 4] = [
     ("reconcile_failures", "Reconciliations that failed"),
     ("repairs", "Repairs of drift"),
 ];
-const GAUGES: [(&str, &str); 3] = [
+const GAUGES: [(&str, &str); 5] = [
     ("app_ready", "Whether the App is up as its spec says"),
     ("app_degraded", "Whether an object is in trouble"),
     ("app_paused", "Whether the App is paused or canceled"),
+    ("app_waiting", "Whether a plan or a repair is held back"),
+    ("app_drifted", "Whether drift is left unrepaired"),
 ];
 
 pub struct Metrics {
@@ -35,7 +37,7 @@ pub struct Metrics {
     pub queue_depth: Gauge,
     pub replicas: Gauge,
     counters: [Family<Labels<3>, Counter>; 4],
-    gauges: [Family<Labels<3>, Gauge>; 3],
+    gauges: [Family<Labels<3>, Gauge>; 5],
     deletes: Family<Labels<2>, Counter>,
     steps: Family<Labels<1>, Histogram>,
 }
@@ -57,6 +59,8 @@ pub struct Gauges {
     pub ready: Gauge,
     pub degraded: Gauge,
     pub paused: Gauge,
+    pub waiting: Gauge,
+    pub drifted: Gauge,
 }
 
 fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -117,7 +121,7 @@ impl Metrics {
         ];
         let [attempts, successes, failures, repairs] =
             (self.counters.each_ref()).map(|it| it.get_or_create_owned(&labels));
-        let [ready, degraded, paused] =
+        let [ready, degraded, paused, waiting, drifted] =
             (self.gauges.each_ref()).map(|it| it.get_or_create_owned(&labels));
         AppSeries {
             attempts,
@@ -128,6 +132,8 @@ impl Metrics {
                 ready,
                 degraded,
                 paused,
+                waiting,
+                drifted,
             },
             metrics: self.clone(),
             labels,

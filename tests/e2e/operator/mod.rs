@@ -4,6 +4,7 @@ mod carvel;
 mod clouds;
 mod clusters;
 mod data;
+mod gates;
 mod git;
 mod health;
 mod image;

@@ -89,6 +89,14 @@ pub enum App {
         #[arg(long)]
         leave_behind: bool,
     },
+    /// Let the plan that waits for approval go ahead
+    Approve {
+        #[command(flatten)]
+        ask: Ask,
+        /// The plan's id, as `belay app get` shows it
+        #[arg(long, value_name = "ID")]
+        plan: String,
+    },
     /// Stop reconciling it
     Pause(AppResource),
     /// Undo a pause or a cancel

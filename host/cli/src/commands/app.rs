@@ -43,6 +43,7 @@ pub async fn run(command: args::App, session: &Session) -> Result<()> {
             ask: args,
             revision,
         } => ask(args, Request::Rollback(revision), session).await,
+        args::App::Approve { ask: args, plan } => ask(args, Request::Approve(plan), session).await,
         args::App::Pause(app) => set_paused(app, true, session).await,
         args::App::Resume(app) => set_paused(app, false, session).await,
     }
@@ -117,6 +118,14 @@ fn details(app: &Overview) -> String {
     let indented = |line: &str| format!("  {}\n", printable(line));
     let mut text = table.text();
     text.extend(app.message.lines().map(indented));
+    if let Some(plan) = &app.plan {
+        text += &format!("Plan {}:\n", printable(&plan.id));
+        text.extend(plan.changes.iter().map(|line| indented(line)));
+    }
+    if !app.drift.is_empty() {
+        text += "Drift:\n";
+        text.extend(app.drift.iter().map(|line| indented(line)));
+    }
     if !app.output.is_empty() {
         text += "Last reconciliation:\n";
         text.extend(app.output.iter().map(|line| indented(line)));
@@ -137,7 +146,7 @@ async fn set_paused(app: AppResource, paused: bool, session: &Session) -> Result
 
 async fn ask(args: Ask, request: Request, session: &Session) -> Result<()> {
     let (cluster, mut app) = (session.cluster().await?, find(args.app, session).await?);
-    app.ask(cluster, request, &crate::session::who()).await?;
+    app.ask(cluster, &request, &crate::session::who()).await?;
     if !args.wait {
         return conclude(&app.overview(), "will be reconciled", session);
     }
@@ -149,7 +158,10 @@ async fn ask(args: Ask, request: Request, session: &Session) -> Result<()> {
     )??;
     let app = app.overview();
     let (wanted, words) = match request {
-        Request::Kick | Request::LeaveBehind => ("ready", "is ready".into()),
+        Request::Approve(id) if app.plan.as_ref().is_some_and(|it| it.id == id) => {
+            ("waiting", format!("is approved; {}", app.message))
+        }
+        Request::Kick | Request::LeaveBehind | Request::Approve(_) => ("ready", "is ready".into()),
         Request::Rollback(_) => ("rolled-back", format!("is {}", app.message)),
     };
     ensure!(app.state == wanted, "App `{}`: {}", app.name, app.message);

@@ -8,6 +8,7 @@ use belay_cluster::Cluster;
 use belay_manifest::Object;
 use serde_json::Value;
 
+use super::gate::Gate;
 use super::{App, Destination, Failure, Report};
 use crate::kind::Kind;
 use crate::runtime::{ReconcileContext, Runtime};
@@ -38,6 +39,11 @@ pub trait Adapter: Send + Sync {
 
     /// Must make do with any object, however wrong its spec.
     fn steering(&self, object: &Object) -> Steering;
+
+    /// What its plans have to wait for.
+    fn gate(&self, _object: &Object) -> Result<Gate> {
+        Ok(Gate::default())
+    }
 
     /// Whether the App need not wait for one of [`Steering::depends_on`], however that stands.
     async fn waives(&self, _ctx: &ReconcileContext, _dependency: &str) -> Result<bool> {
@@ -90,6 +96,8 @@ pub struct Recalled {
     pub is_suspended: bool,
     /// [`Report::source`], if the status has a place for it.
     pub source: Option<String>,
+    /// What a plan of the spec as it is now waits for at the [`Gate`].
+    pub waiting: Option<String>,
     /// In a row.
     pub failures: u32,
     /// Why the last run failed, if it did and was of the spec as it is now.

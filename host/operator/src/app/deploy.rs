@@ -17,11 +17,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::home::RecordLocation;
 use super::job::Job;
-use super::marks::{self, HOME, Hold, NAMESPACES};
+use super::marks::{self, APPROVED, HOME, Hold, NAMESPACES};
 use super::overtaking::{overtaken, sources_changed};
 use super::progress::{Progress, ensure_good};
 use super::reconcile::{Ended, Run};
 use super::rollback::{self, not_undone};
+use super::waiting::Stopped;
 use super::{Footprint, Report, drift};
 use crate::lock;
 use crate::runtime::{Cause, with_finalizers};
@@ -61,6 +62,14 @@ impl Run<'_> {
         ctx.runtime.metrics.step_took("deploy", started.elapsed());
         match ended {
             Err(_) if cancel.is_cancelled() => Ok(Ended::Interrupted),
+            Err(ref error) if let Some(Stopped(wait)) = error.downcast_ref() => {
+                Ok(Ended::Waiting(wait.clone()))
+            }
+            // The cluster no longer fits the plan that was kept, so it takes a new one.
+            Err(_) if matches!(job.wanted, Wanted::Saved(_)) && !self.has_run => {
+                ctx.tracked.enqueue(Cause::Resync);
+                Ok(Ended::Interrupted)
+            }
             ended => ended,
         }
     }
@@ -133,11 +142,14 @@ impl Run<'_> {
     ) -> Result<Deployed> {
         self.memory.guard.iter().for_each(drift::Guard::stand_down);
         self.memory.is_settled = false;
-        let review = self.review(job);
+        let proposed = Arc::default();
+        let review = self.review(job, self.gatekeeper(job, hold, &proposed));
         let deployed = Box::pin(job.deployer.deploy(wanted, &job.options, &review)).await;
+        self.memory.proposal = lock(&proposed).take();
         let deployed = deployed.inspect_err(|_| self.blame_step())?;
         self.has_run = true;
         self.tell_of_repair(&deployed).await;
+        self.note_drift(&[]).await?;
         let summary = &deployed.summary;
         let mut history = deployed.plan.baseline().head.state.history.clone();
         let was_final = history.last().is_some_and(|it| it.outcome.is_good());
@@ -174,7 +186,7 @@ impl Run<'_> {
     }
 
     /// Before the first write, gives the resource its finalizers and notes where the objects go.
-    fn review(&self, job: &Job) -> Review {
+    fn review(&self, job: &Job, gatekeeper: Review) -> Review {
         let (ctx, progress) = (self.ctx.clone(), self.progress.clone());
         let (store, identity) = (job.deployer.store.clone(), job.identity.clone());
         let finalizers = self.adapter.finalizers(&ctx.object);
@@ -185,6 +197,7 @@ impl Run<'_> {
             if let Some(refusal) = ctx.account.refusal() {
                 return Err(refusal.into());
             }
+            gatekeeper(plan)?;
             let footprint = Footprint::of(plan, format!("{APP_LABEL}={}", store.app.label()));
             let mut namespaces = footprint.namespaces.clone();
             namespaces.insert(store.app.namespace.clone());
@@ -193,7 +206,11 @@ impl Run<'_> {
             let home = json!(home).to_string();
             report_plan(&progress, plan, footprint, &who);
             runtime.block_on(ctx.edit_metadata(|object: &Object| {
-                let notes = [(NAMESPACES, Some(&*namespaces)), (HOME, Some(&*home))];
+                let notes = [
+                    (NAMESPACES, Some(&*namespaces)),
+                    (HOME, Some(&*home)),
+                    (APPROVED, None),
+                ];
                 let mut edit = marks::annotate(object, &notes);
                 if let Some(all) = with_finalizers(object, &finalizers) {
                     edit.get_or_insert_default()["finalizers"] = all.into();

@@ -17,12 +17,15 @@ use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
 
 /// The fields of a spec that say when to deploy, and not what.
-const STEERING: [&str; 5] = [
+const STEERING: [&str; 8] = [
     "paused",
     "canceled",
     "noopDelete",
     "syncPeriod",
     "dependsOn",
+    "drift",
+    "requireApproval",
+    "windows",
 ];
 
 /// The options of a deploy that have no say in whether it goes through.

@@ -13,9 +13,9 @@ use belay_spec::{AppSpec, Step, Target};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::marks::{self, Hold, Request};
+use super::marks::{self, Approval, Hold, Request};
 use super::reconcile::{Ended, Run};
-use super::{App, Destination, Identity, StepReport, home, input, rollback};
+use super::{App, Destination, Identity, Rejection, StepReport, home, input, rollback, waiting};
 use crate::lock;
 
 /// All that is settled before the pipeline starts.
@@ -26,6 +26,8 @@ pub struct Job {
     pub deployer: Deployer,
     /// Without it, there is a hold.
     pub input: Result<String, String>,
+    /// What else shapes its plan.
+    pub settings: String,
     pub wanted: Wanted,
     pub hold: Option<Hold>,
     /// Of the run's render, once that is made.
@@ -51,6 +53,7 @@ impl Run<'_> {
         cancel: &CancellationToken,
     ) -> Result<Result<Job, Ended>> {
         let (ctx, adapter, progress) = (self.ctx, self.adapter, self.progress);
+        self.gate = (adapter.gate(&ctx.object)).map_err(Rejection::invalid_spec)?;
         let app = self.keeping_up(adapter.app(ctx)).await?;
         progress.edit(|report| report.facts = app.facts.clone());
         let destination = adapter.destination(ctx).await?;
@@ -76,6 +79,9 @@ impl Run<'_> {
         if self.request.is_some() {
             progress.start_afresh();
         }
+        let settings = waiting::settings(&ctx.object, &app);
+        let stands = self.request.is_none() && hold.is_none() && self.gate.requires_approval;
+        (self.memory.proposal).take_if(|it| !stands || it.settings != settings);
         let found = Box::pin(self.find_input(&app, &options.planning, &deployer, &mut hold)).await;
         self.note(hold.as_ref()).await?;
         let (input, wanted) = match (found, &hold) {
@@ -97,15 +103,21 @@ impl Run<'_> {
         progress.edit(|report| report.deploy = StepReport::begun());
         adapter.prepare(ctx, &deployer.store.cluster).await?;
         let engine = &mut options.planning.engine;
-        engine.is_upkeep = self.request.is_none();
-        // To name the fields of a repair.
-        engine.diffs = engine.is_upkeep && self.recalled.has_deployed;
+        // A kick would make a revision of a repair, which would then need approval.
+        engine.is_upkeep = self.request.is_none()
+            || (self.gate.requires_approval && self.request == Some(Request::Kick));
+        // To name the fields of a repair, and to show a plan that waits.
+        engine.diffs = (engine.is_upkeep && self.recalled.has_deployed) || self.gate.may_hold();
+        if let (Wanted::Saved(_), Some(proposal)) = (&wanted, &self.memory.proposal) {
+            lock(&imprint).clone_from(&proposal.imprint);
+        }
         Ok(Ok(Job {
             options,
             sync_period: app.sync_period,
             identity: destination.identity,
             deployer,
             input,
+            settings,
             wanted,
             hold,
             imprint,
@@ -142,6 +154,17 @@ impl Run<'_> {
         let asked = hold.as_mut().filter(is_asked);
         let is_asked = asked.map(|it| it.input.clone_from(&input)).is_some();
 
+        let proposal = self.memory.proposal.as_ref();
+        if let Some(saved) = proposal
+            .filter(|it| it.input == input)
+            .and_then(|it| it.wanted())
+        {
+            self.has_fetched(&resolved, started);
+            return Ok(match self.obstacles(Some(&resolved.revisions)).await? {
+                Some(obstacles) => Found::Nothing(Ended::Blocked(obstacles)),
+                None => Found::Input(input, saved),
+            });
+        }
         let fetched = self.keeping_up(resolved.download()).await?;
         self.has_fetched(&resolved, started);
         self.reason = "TemplateFailed";
@@ -168,6 +191,15 @@ impl Run<'_> {
                 .unwrap_or(false)
         {
             return Ok(Found::Nothing(Ended::Blocked(obstacles)));
+        }
+        // A commit for another app leaves a plan, and its approval, as they are.
+        if let Some(mut proposal) = self.memory.proposal.take()
+            && let Some((saved, then)) = proposal.wanted().zip(proposal.imprint.as_ref())
+            && (deployer.imprint(&renderer, planning).await).is_ok_and(|it| it.is_like(then))
+        {
+            proposal.input.clone_from(&input);
+            self.memory.proposal = Some(proposal);
+            return Ok(Found::Input(input, saved));
         }
         Ok(Found::Input(input, Wanted::Rendered(renderer)))
     }
@@ -205,7 +237,8 @@ impl Run<'_> {
         (target.default_namespace).get_or_insert_with(|| namespace.into());
         let mut options = Options::of(target, with_data_annotations(&ctx.object, given));
         options.lock.who.clone_from(&runtime.who);
-        options.run.who = match marks::asker(&ctx.object).filter(|_| self.request.is_some()) {
+        let asker = marks::asker(&ctx.object).filter(|_| self.request.is_some());
+        options.run.who = match asker.or_else(|| Approval::of(&ctx.latest())?.by) {
             Some(asker) => format!("{asker} through {}", runtime.who),
             None => runtime.who.clone(),
         };

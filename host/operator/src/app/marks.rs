@@ -12,6 +12,8 @@ use crate::runtime::ReconcileContext;
 pub const REQUEST: &str = "belay.dev/request";
 /// A [`Refused`].
 pub const REFUSED: &str = "belay.dev/refused";
+/// An [`Approval`].
+pub const APPROVED: &str = "belay.dev/approved";
 /// A [`super::home::RecordLocation`].
 pub const HOME: &str = "belay.dev/home";
 /// A [`Hold`].
@@ -21,12 +23,14 @@ pub const NAMESPACES: &str = "belay.dev/namespaces";
 
 const MAX_NAME_BYTES: usize = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     Kick,
     /// A kick that goes ahead though the App names another place than it was deployed to.
     LeaveBehind,
     Rollback(Option<u64>),
+    /// Of the plan with this id.
+    Approve(String),
 }
 
 impl Request {
@@ -39,8 +43,9 @@ impl Request {
             "kick" => Ok(Self::Kick),
             "leave-behind" => Ok(Self::LeaveBehind),
             _ if word == "rollback" || number.is_some() => Ok(Self::Rollback(number)),
+            _ if let Some(id) = word.strip_prefix("approve=") => Ok(Self::Approve(id.into())),
             _ => anyhow::bail!(
-                "{REQUEST} must be `kick`, `leave-behind`, `rollback` or `rollback=REVISION`"
+                "{REQUEST} must be `kick`, `leave-behind`, `rollback`, `rollback=REVISION` or `approve=PLAN`"
             ),
         }
     }
@@ -53,6 +58,7 @@ impl std::fmt::Display for Request {
             Self::LeaveBehind => f.write_str("leave-behind"),
             Self::Rollback(None) => f.write_str("rollback"),
             Self::Rollback(Some(number)) => write!(f, "rollback={number}"),
+            Self::Approve(id) => write!(f, "approve={id}"),
         }
     }
 }
@@ -61,6 +67,19 @@ impl std::fmt::Display for Request {
 pub fn asker(object: &Object) -> Option<String> {
     let (_, who) = object.annotation(REQUEST)?.split_once(" by ")?;
     Some(printable(&clipped(who, MAX_NAME_BYTES)).into())
+}
+
+/// Lets one plan through, once.
+#[derive(Serialize, Deserialize)]
+pub struct Approval {
+    pub plan: String,
+    pub by: Option<String>,
+}
+
+impl Approval {
+    pub fn of(object: &Object) -> Option<Self> {
+        serde_json::from_str(object.annotation(APPROVED)?).ok()
+    }
 }
 
 /// The last request, if it could not be met. That says nothing of the App, so no status has it.
@@ -162,7 +181,8 @@ pub async fn answer_with(ctx: &ReconcileContext, refusal: Option<&str>) -> anyho
 /// What of an object's metadata its user has chosen, and so is input.
 pub fn chosen_metadata(object: &Object) -> Value {
     let mut annotations = object.strings(&["metadata", "annotations"]);
-    annotations.retain(|key, _| ![REQUEST, REFUSED, ROLLED_BACK, NAMESPACES, HOME].contains(key));
+    let marks = [REQUEST, REFUSED, APPROVED, ROLLED_BACK, NAMESPACES, HOME];
+    annotations.retain(|key, _| !marks.contains(key));
     json!({
         "name": object.name(),
         "namespace": object.namespace(),

@@ -11,6 +11,7 @@ mod dependencies;
 mod deploy;
 mod drift;
 mod fetch_retry;
+pub mod gate;
 mod home;
 mod identity;
 mod input;
@@ -19,6 +20,7 @@ pub mod marks;
 mod outcome;
 mod overtaking;
 mod progress;
+mod proposal;
 mod reconcile;
 mod relatives;
 mod repair;
@@ -27,6 +29,8 @@ mod rollback;
 mod shared_sources;
 mod troubles;
 mod upkeep;
+mod waiting;
+mod windows;
 
 use std::time::Duration;
 
@@ -36,6 +40,7 @@ use serde_json::Value;
 pub use adapter::{Adapter, Recalled, Steering};
 pub use drift::Drift;
 pub use identity::{Connection, Identities, Identity};
+pub use proposal::ShownPlan;
 pub use reconcile::Reconciler;
 pub use report::{
     CLUSTER_SCOPE, DEGRADED, Failure, Footprint, Phase, Rejection, Report, StepReport,

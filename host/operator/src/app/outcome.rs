@@ -19,7 +19,7 @@ const MAX_CAUSE_BYTES: usize = 600;
 
 impl Run<'_> {
     /// Writes the status. If that changes it and `event` gives a reason, also an Event and a log line.
-    async fn announce(&self, report: &Report, event: Option<&str>) -> Result<()> {
+    pub(super) async fn announce(&self, report: &Report, event: Option<&str>) -> Result<()> {
         let before = self.ctx.latest();
         self.progress.write(report).await?;
         let has_changed = self.ctx.latest().at(&["status"]) != before.at(&["status"]);
@@ -48,6 +48,7 @@ impl Run<'_> {
 
     pub(super) async fn suspend(&mut self) -> Result<Requeue> {
         (self.memory.guard, self.memory.is_settled) = (None, false);
+        self.memory.proposal = None;
         let word = if self.steering.canceled {
             "Canceled"
         } else {
@@ -80,7 +81,7 @@ impl Run<'_> {
     }
 
     /// Whether a run that has ended as the last one did has anything to add to the status.
-    fn has_more_to_say(&self) -> bool {
+    pub(super) fn has_more_to_say(&self) -> bool {
         let (recalled, source) = (&self.recalled, self.progress.report().source);
         let is_other_source =
             recalled.source.is_some() && source.is_some() && recalled.source != source;

@@ -10,9 +10,12 @@ use belay_manifest::Object;
 use belay_spec::Options;
 
 use super::dependencies::Obstacles;
+use super::gate::Gate;
 use super::identity::Connection;
 use super::marks::{self, Hold, REQUEST, Request};
 use super::progress::Progress;
+use super::proposal::Proposal;
+use super::waiting::Wait;
 use super::{Adapter, Phase, Recalled, Rejection, Report, Steering, drift, input};
 use crate::kind::Kind;
 use crate::metrics::AppSeries;
@@ -36,6 +39,8 @@ pub(super) struct Memory {
     pub guard: Option<drift::Guard>,
     /// The input of the last run that went through.
     pub input: Option<String>,
+    /// The plan that waits for approval, or has it and waits for a window.
+    pub proposal: Option<Proposal>,
     /// Nothing has gone wrong since that run.
     pub is_settled: bool,
     /// Those of the last reconcile.
@@ -50,6 +55,7 @@ pub(super) enum Ended {
     Unchanged,
     Interrupted,
     Blocked(Obstacles),
+    Waiting(Wait),
     Deployed,
     /// With why its input cannot be had, if so.
     Held(Hold, Option<String>),
@@ -62,13 +68,14 @@ pub(super) struct Run<'a> {
     pub progress: &'a Arc<Progress>,
     pub memory: &'a mut Memory,
     pub steering: Steering,
+    pub gate: Gate,
     pub recalled: Recalled,
     /// What an error now would be put down to.
     pub reason: &'static str,
     pub sync_period: Duration,
     /// Whether a source can change without any watch seeing it.
     pub polls: bool,
-    /// Unless it has been refused.
+    /// Unless it has been refused, or is an approval.
     pub request: Option<Request>,
     /// The App's own, once they are known.
     pub options: Option<Options>,
@@ -135,7 +142,7 @@ async fn reconcile(adapter: Arc<dyn Adapter>, ctx: Arc<ReconcileContext>) -> Res
     };
     // A retry of the same is not, until it gets somewhere.
     let is_news = recalled.is_suspended
-        || (!recalled.is_ready && recalled.failure.is_none())
+        || (!recalled.is_ready && recalled.failure.is_none() && recalled.waiting.is_none())
         || (is_deleting && ctx.causes.change);
     let memory = ctx.memory::<tokio::sync::Mutex<Memory>>();
     let mut memory = memory.lock().await;
@@ -159,6 +166,7 @@ async fn reconcile(adapter: Arc<dyn Adapter>, ctx: Arc<ReconcileContext>) -> Res
         progress: &progress,
         memory: &mut memory,
         steering,
+        gate: Gate::default(),
         recalled,
         reason: "InvalidSpec",
         sync_period: ctx.config().sync_period(None),
@@ -177,6 +185,9 @@ async fn reconcile(adapter: Arc<dyn Adapter>, ctx: Arc<ReconcileContext>) -> Res
         let was_ready = now.is_suspended && run.recalled.was_ready;
         gauges.ready.set((now.is_ready || was_ready).into());
     }
+    gauges.waiting.set(now.waiting.is_some().into());
+    let has_drifted = !ctx.latest().items(&["status", "drift"]).is_empty();
+    gauges.drifted.set(has_drifted.into());
     gauges.paused.set(now.is_suspended.into());
     gauges.degraded.set(now.is_degraded.into());
     next
@@ -207,6 +218,7 @@ impl Run<'_> {
         } else {
             match ctx.object.annotation(REQUEST).map(Request::parse) {
                 Some(Err(error)) => self.refuse(&error).await?,
+                Some(Ok(Request::Approve(id))) => self.approve(&id).await?,
                 request => self.request = request.transpose()?,
             }
             let deploy = belay_budget::apart(Box::pin(self.deploy()));
@@ -230,6 +242,7 @@ impl Run<'_> {
             Err(_) if ctx.cancel.is_cancelled() => return Ok(Requeue::OnChange),
             Err(_) if lacks_room && self.memory.failures < QUIET_RETRIES => return Ok(self.retry()),
             Ok(Ended::Blocked(obstacles)) => self.block(obstacles).await?,
+            Ok(Ended::Waiting(wait)) => self.wait(wait).await?,
             Ok(Ended::Deployed) => self.succeed().await?,
             Ok(Ended::Held(hold, trouble)) => self.hold(&hold, trouble).await?,
             Err(error) => self.fail(&error).await?,
@@ -244,6 +257,7 @@ impl Run<'_> {
     /// Whether the input has got nowhere, so that what was deployed before has to be looked after.
     fn is_left_running(&self, ended: &Result<Ended>) -> bool {
         let is_stuck = match ended {
+            Ok(Ended::Waiting(wait)) => wait.plan.is_some(),
             Ok(ended) => matches!(ended, Ended::Blocked(_)),
             Err(error) => (error.downcast_ref::<Rejection>()).is_none_or(|it| !it.is_lasting),
         };

@@ -10,6 +10,8 @@ use belay_readiness::Verdict;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::waiting::Wait;
+
 /// Stands among namespaces for the objects that have none, as in kapp's records.
 pub const CLUSTER_SCOPE: &str = "(cluster)";
 
@@ -26,6 +28,8 @@ pub struct Report {
     pub message: String,
     /// In the phases `Failed` and `DeleteFailed`.
     pub failure: Option<Failure>,
+    /// In the phase `Blocked`, unless that is for other Apps.
+    pub wait: Option<Wait>,
     /// Failed runs in a row, this one included.
     pub failures: u32,
     /// The steps that this run has come to.
@@ -90,7 +94,7 @@ fn name(revision: &RevisionInfo) -> String {
 pub enum Phase {
     #[default]
     Reconciling,
-    /// Waiting for the Apps that it depends on.
+    /// Waiting for the Apps that it depends on, or at its gate.
     Blocked,
     Succeeded,
     Failed,

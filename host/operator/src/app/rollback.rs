@@ -47,7 +47,7 @@ impl Run<'_> {
             |it: &Hold| (it.settings.as_ref()).is_none_or(|then| *then == it.remedies(object));
         let hold = Hold::of(object).filter(stands);
         let number = match self.request {
-            None => return Ok(hold),
+            None | Some(Request::Approve(_)) => return Ok(hold),
             Some(Request::Kick | Request::LeaveBehind) => return Ok(None),
             // An interrupted run has chosen already; choosing again would go back twice.
             Some(_) if (hold.as_ref()).is_some_and(|it| it.request.as_deref() == asked) => {

@@ -10,8 +10,10 @@ use anyhow::{Result, ensure};
 use belay_engine::{Events, Plan};
 use belay_pipeline::{Deployed, Deployer, Review, Wanted};
 
+use super::gate::Purpose;
 use super::progress::ensure_good;
 use super::reconcile::Run;
+use super::waiting::{Stopped, Wait};
 use super::{drift, repair};
 
 /// How long drift waits for a server that does not answer.
@@ -66,15 +68,33 @@ impl Run<'_> {
         (engine.is_upkeep, engine.diffs, engine.skip_hooks) = (true, true, true);
         // The input may come back at any moment, and the App is not ready in any case.
         options.run.wait.enabled = false;
-        let review: Review = Arc::new(|plan: &Plan| {
+        let gate = self.adapter.gate(&self.ctx.object)?;
+        let review: Review = Arc::new(move |plan: &Plan| {
             ensure!(!plan.makes_revision(), "it would be more than a repair");
-            Ok(())
+            let barrier = gate.barrier(Purpose::Repair, false, jiff::Timestamp::now());
+            let Some((barrier, opening)) = barrier.filter(|_| plan.has_changes()) else {
+                return Ok(());
+            };
+            let (drift, plan) = (repair::describe(plan), None);
+            Err(Stopped(Wait {
+                barrier,
+                opening,
+                plan,
+                drift,
+            })
+            .into())
         });
         self.memory.guard.iter().for_each(drift::Guard::stand_down);
         let plugins = self.ctx.runtime.sources.plugins().clone();
         let deployer = Deployer::new(store.cluster, store.app, plugins, Events::new(drop), cancel);
         let wanted = Wanted::Revision(Some(newest.number));
-        let deployed = Box::pin(deployer.deploy(&wanted, &options, &review)).await?;
+        let deployed = Box::pin(deployer.deploy(&wanted, &options, &review)).await;
+        match deployed.as_ref().map_err(|it| it.downcast_ref()) {
+            Ok(_) => self.note_drift(&[]).await?,
+            Err(Some(Stopped(wait))) => self.note_drift(&wait.drift).await?,
+            Err(None) => {}
+        }
+        let deployed = deployed?;
         self.tell_of_repair(&deployed).await;
         ensure_good(&deployed.summary)?;
         self.guard(&deployed.summary);

@@ -200,6 +200,7 @@ pub fn recall(object: &Object) -> Recalled {
         has_deployed: kapp.is_some(),
         is_degraded: message.is_some_and(|it| it.starts_with(DEGRADED)),
         is_incomplete: false,
+        waiting: None,
         deploy_failure: Failure::in_deploying("DeployFailed", &error).filter(|_| has_failed_late),
         is_suspended: summary.friendly_description.as_deref() == Some(SUSPENDED),
         source: status.fetch.and_then(|it| it.stdout),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::APP;
 use super::status::Status;
 use crate::app::common;
+use crate::app::gate::GateSpec;
 use crate::schema::{self, age, column, root, wide_column, with};
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
@@ -68,7 +69,7 @@ fn spec() -> Value {
             ),
         ],
     });
-    with(common::spec_schema(), own)
+    with(with(structural::<GateSpec>(), common::spec_schema()), own)
 }
 
 pub fn definition() -> Value {

@@ -10,6 +10,7 @@ use belay_manifest::Object;
 use serde_json::Value;
 
 use crate::app::common;
+use crate::app::gate::Gate;
 use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Report, Steering};
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
@@ -49,6 +50,10 @@ impl Adapter for Native {
             depends_on: belay::depends_on(object),
             ..common::steering(object)
         }
+    }
+
+    fn gate(&self, object: &Object) -> Result<Gate> {
+        Gate::of(object)
     }
 
     async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination> {

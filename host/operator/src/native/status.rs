@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::app::{Failure, Phase, Recalled, Report, StepReport};
+use crate::app::gate::Barrier;
+use crate::app::{Failure, Phase, Recalled, Report, ShownPlan, StepReport};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,6 +29,11 @@ pub struct Status {
     running: Option<Revision>,
     /// The last attempt to deploy the sources.
     attempted: Option<Revision>,
+    pub plan: Option<ShownPlan>,
+    /// When the next window opens, while something waits for it.
+    next_window: Option<Time>,
+    /// What others have changed, and has not been repaired.
+    pub drift: Option<Vec<String>>,
     /// The steps that the last reconciliation reached.
     steps: Option<Steps>,
     /// The last lines of output from the last reconciliation.
@@ -118,9 +124,11 @@ fn revision(info: &RevisionInfo) -> Revision {
 }
 
 fn conditions(before: &Status, report: &Report, now: Timestamp) -> Vec<Condition> {
+    let barrier = report.wait.as_ref().map(|it| it.barrier);
     let (reason, message) = match (&report.failure, report.phase) {
         (Some(failure), _) => (failure.reason, &failure.message),
         (None, Phase::Succeeded) => ("Deployed", &report.message),
+        (None, Phase::Blocked) if let Some(it) = barrier => (it.reason(), &report.message),
         (None, Phase::Blocked) => ("DependencyNotReady", &report.message),
         (None, Phase::Suspended) => ("Suspended", &report.message),
         (None, Phase::Deleting) => ("Deleting", &report.message),
@@ -149,9 +157,10 @@ fn conditions(before: &Status, report: &Report, now: Timestamp) -> Vec<Condition
         }
     };
     let busy = [Phase::Reconciling, Phase::Blocked, Phase::Deleting];
+    let is_busy = busy.contains(&report.phase) && barrier != Some(Barrier::Drift);
     vec![
         set("Ready", report.phase == Phase::Succeeded),
-        set("Reconciling", busy.contains(&report.phase)),
+        set("Reconciling", is_busy),
         set("Stalled", report.failure.is_some()),
         set("Degraded", report.is_degraded),
     ]
@@ -168,7 +177,10 @@ pub fn write(object: &Object, report: &Report, now: Timestamp) -> Value {
             deploy: report.deploy.as_ref().map(step),
         });
     }
+    let wait = report.wait.as_ref();
     sparse(Status {
+        plan: wait.and_then(|it| it.plan.clone()),
+        next_window: wait.and_then(|it| it.opening).map(Into::into),
         observed_generation: report.generation,
         conditions: conditions(&status, report, now),
         summary: Some(report.message.clone()),
@@ -186,7 +198,12 @@ pub fn recall(object: &Object) -> Recalled {
     let holding = |name| status.condition(name).filter(|it| it.status == "True");
     let current = |name| holding(name).filter(|it| it.observed_generation == object.generation());
     let (has_deployed, reconciling) = (status.revision.is_some(), status.condition("Reconciling"));
+    let waiting = status.condition("Ready").filter(|it| {
+        it.observed_generation == object.generation()
+            && (Barrier::ALL.iter()).any(|barrier| barrier.reason() == it.reason)
+    });
     Recalled {
+        waiting: waiting.map(|it| it.message.clone()),
         is_ready: current("Ready").is_some(),
         was_ready: holding("Ready").is_some(),
         has_deployed,

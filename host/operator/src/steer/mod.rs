@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::app::Adapter;
+pub use crate::app::ShownPlan;
 pub use crate::app::marks::Request;
 use crate::app::marks::{Hold, REQUEST, Refused};
 use crate::{carvel, catalog, native};
@@ -60,7 +61,7 @@ pub struct Overview {
     pub api: Api,
     pub namespace: String,
     pub name: String,
-    /// `ready`, `progressing`, `degraded`, `failed`, `rolled-back`, `paused` or `deleting`.
+    /// `ready`, `progressing`, `waiting`, `drifted`, `degraded`, `failed`, `rolled-back`, `paused` or `deleting`.
     pub state: &'static str,
     pub message: String,
     pub source_revision: Option<String>,
@@ -71,6 +72,9 @@ pub struct Overview {
     pub record: String,
     pub depends_on: Vec<String>,
     pub output: Vec<String>,
+    /// The one that waits for approval or for a window.
+    pub plan: Option<ShownPlan>,
+    pub drift: Vec<String>,
 }
 
 /// What was found in any API. One that the user may not read matters only if nothing was.
@@ -131,12 +135,18 @@ impl Resource {
         let is_held = |failure: &String| {
             Hold::of(object).is_some_and(|it| failure.starts_with(&it.describe()))
         };
+        let own: native::status::Status = match self.api {
+            Api::Belay => stored(object, "status"),
+            _ => Default::default(),
+        };
         let state = match &recalled.failure {
             _ if object.is_being_deleted() => "deleting",
             _ if steering.paused || steering.canceled => "paused",
             Some(failure) if is_held(failure) => "rolled-back",
             Some(_) => "failed",
             None if recalled.is_ready => "ready",
+            None if recalled.waiting.is_some() && own.plan.is_none() => "drifted",
+            None if recalled.waiting.is_some() => "waiting",
             None if recalled.is_degraded => "degraded",
             None => "progressing",
         };
@@ -148,10 +158,7 @@ impl Resource {
             Api::Giantswarm => giantswarm::release_name(object).into(),
         };
         let (summary, output) = match self.api {
-            Api::Belay => {
-                let status: native::status::Status = stored(object, "status");
-                (status.summary, status.output.unwrap_or_default())
-            }
+            Api::Belay => (own.summary, own.output.unwrap_or_default()),
             Api::Carvel => {
                 let lines = object.text(&["status", "deploy", "stdout"]).lines();
                 let summary = text(&status["conditions"][0]["message"]);
@@ -173,6 +180,8 @@ impl Resource {
             record,
             depends_on: steering.depends_on,
             output,
+            plan: own.plan,
+            drift: own.drift.unwrap_or_default(),
         }
     }
 
@@ -214,7 +223,7 @@ impl Resource {
         self.patch(cluster, patch.0).await
     }
 
-    pub async fn ask(&mut self, cluster: &Cluster, request: Request, who: &str) -> Result<()> {
+    pub async fn ask(&mut self, cluster: &Cluster, request: &Request, who: &str) -> Result<()> {
         let name = self.object.name();
         ensure!(
             self.overview().state != "paused",
