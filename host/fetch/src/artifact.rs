@@ -5,11 +5,11 @@ use std::sync::Arc;
 use reqwest::Url;
 use tokio::sync::OnceCell;
 
-use crate::ErrorKind::{NotFound, Setting};
+use crate::ErrorKind::{NotFound, Offline, Setting};
 use crate::cloud::Identity;
 use crate::oci::{self, Descriptor, Digest, Manifest, Reference, Repository};
 use crate::versions::{self, Range};
-use crate::{Credentials, Failure, web};
+use crate::{Cache, Credentials, Failure, web};
 
 const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
@@ -20,6 +20,9 @@ pub struct Artifact {
     identity: Option<Identity>,
     repository: OnceCell<Repository>,
     origin: OnceCell<String>,
+    /// Its login, if any, is in the user's files or comes from a helper that they name.
+    is_the_users: bool,
+    cache: Option<Arc<dyn Cache>>,
 }
 
 /// Takes the tag, range or digest off the end of `oci://REGISTRY/REPOSITORY`, or `TAG@DIGEST`.
@@ -55,6 +58,7 @@ impl Artifact {
         let in_keyring = oci::Credentials::login(&all.keyring, &reference);
         let has_login = login.has_user() || !matches!(in_keyring, Ok(None));
         let identity = identity.filter(|it| !has_login && it.may_know(&reference));
+        let is_the_users = !has_login && all.registries.is_some();
         let credentials: Arc<dyn oci::Credentials> = if login.has_user() {
             Arc::new(oci::Login::Password {
                 user: login.username,
@@ -63,7 +67,8 @@ impl Artifact {
         } else if let Some(login) = in_keyring.map_err(|it| it.failure())? {
             Arc::new(login)
         } else {
-            (all.registries.clone()).unwrap_or_else(|| Arc::new(oci::Anonymous))
+            let stored = all.registries.clone().filter(|_| !all.network.is_offline);
+            stored.unwrap_or_else(|| Arc::new(oci::Anonymous))
         };
         let client = oci::Client {
             credentials,
@@ -81,7 +86,26 @@ impl Artifact {
             identity: identity.cloned(),
             repository: OnceCell::new(),
             origin: OnceCell::new(),
+            is_the_users,
+            cache: None,
         })
+    }
+
+    /// Offline, no helper is asked for the login, so the cache must say what it was filled under.
+    pub fn noting_logins_in(self, cache: Option<Arc<dyn Cache>>) -> Self {
+        let cache = cache.filter(|_| self.is_the_users);
+        Self { cache, ..self }
+    }
+
+    fn place(&self) -> String {
+        let (registry, repository) = (self.reference.registry(), self.reference.repository());
+        format!("oci://{registry}/{repository}")
+    }
+
+    /// The same for all who reach it in the same way, unless a login was given for it.
+    pub fn name_for_sharing(&self) -> Option<String> {
+        let way = (self.client.plain_http, &self.client.authorities);
+        (self.is_the_users && self.identity.is_none()).then(|| format!("{} {way:?}", self.place()))
     }
 
     pub async fn open(&self) -> Result<&Repository, Failure> {
@@ -99,7 +123,14 @@ impl Artifact {
 
     /// Stands for the repository, and the credentials that a pull would use.
     pub async fn origin(&self) -> &str {
-        self.origin.get_or_init(|| self.find_origin()).await
+        let find = || async {
+            let (origin, network) = (self.find_origin().await, &self.client.network);
+            match self.cache.as_deref() {
+                Some(cache) => crate::fetcher::last_origin(cache, &self.place(), origin, network),
+                None => origin,
+            }
+        };
+        self.origin.get_or_init(find).await
     }
 
     async fn find_origin(&self) -> String {
@@ -112,12 +143,11 @@ impl Artifact {
             }
             _ => String::new(),
         };
-        let (registry, repository) = (self.reference.registry(), self.reference.repository());
         let (secret, account) = (
             Digest::of(secret.as_bytes()),
             self.identity.as_ref().map(Identity::name),
         );
-        format!("oci://{registry}/{repository} {secret} {account:?}")
+        format!("{} {secret} {account:?}", self.place())
     }
 
     /// A version and its manifest's digest. Without a `range`, the highest release or else `latest`.
@@ -152,7 +182,7 @@ impl Artifact {
                 Err(Failure::from(problem)
                     .advising("correct the version or the digest, or give the digest alone"))
             }
-            Err(failure) if failure.kind != NotFound => Err(failure),
+            Err(failure) if ![NotFound, Offline].contains(&failure.kind) => Err(failure),
             _ => Ok(()),
         }
     }

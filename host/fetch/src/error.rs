@@ -25,6 +25,8 @@ pub enum Error {
 pub enum ErrorKind {
     /// The server is down, busy or out of reach. The same request may work later.
     Unavailable,
+    /// Nothing may be dialled, and the cache does not have it.
+    Offline,
     /// There is no login, or the server does not accept it.
     Login,
     NotFound,
@@ -107,6 +109,9 @@ impl ErrorKind {
     fn hint(self) -> &'static str {
         match self {
             Self::Unavailable => "try again later, or check the server, the network and any proxy",
+            Self::Offline => {
+                "run once without --offline; only a locked or exact version is taken from the cache"
+            }
             Self::Login => "check that there is a login for this server, and that it may read this",
             Self::NotFound => "check the name and the version; a private source may need a login",
             Self::Policy => "use a source that is allowed, or change the setting that refuses it",

@@ -6,16 +6,15 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use belay_manifest::MAX_INPUT_BYTES;
-use reqwest::Url;
 
 use crate::ErrorKind::Setting;
 use crate::artifact::{self, Artifact};
-use crate::charts::Index;
 use crate::cloud::Identity;
 use crate::git::{GitOptions, Listings};
 use crate::oci::{Digest, Signer};
+use crate::pins::{Pins, Shared};
 use crate::web;
-use crate::{Credentials, Error, ErrorKind, Failure, Pin, Source, Tags, git, versions};
+use crate::{Credentials, Error, ErrorKind, Failure, Network, Pin, Source, Tags, git, versions};
 
 const LOGIN_ADVICE: &str =
     "; pass --username and --password, or sign in with `docker login` or `helm registry login`";
@@ -59,9 +58,10 @@ pub struct Fetcher {
     credentials: LazyLock<Result<Credentials, Failure>, Loader>,
     cache: Option<Arc<dyn Cache>>,
     fetched: Mutex<HashMap<Remote, Source>>,
-    /// By repository, as a chart's dependencies tend to share one.
-    pub(crate) indexes: tokio::sync::Mutex<HashMap<Url, Index>>,
-    /// Likewise, so that each is signed in to once.
+    /// For what it shares with nobody, such as the index that a chart's dependencies are in.
+    own: Shared,
+    pub(crate) pins: Option<Pins>,
+    /// By repository, so that each is signed in to once.
     registries: Mutex<HashMap<String, Arc<Artifact>>>,
     tags: Tags,
     identity: Option<Identity>,
@@ -112,7 +112,8 @@ impl Fetcher {
             })),
             cache,
             fetched: Mutex::default(),
-            indexes: Default::default(),
+            own: Shared::default(),
+            pins: None,
             registries: Mutex::default(),
             tags: Tags::default(),
             identity: None,
@@ -132,6 +133,15 @@ impl Fetcher {
         Self { listings, ..self }
     }
 
+    /// Asks no server what another fetcher with these `pins` has asked.
+    pub fn pinning(self, pins: Option<Pins>) -> Self {
+        Self { pins, ..self }
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        self.pins.as_ref().map_or(&self.own, |it| &it.shared)
+    }
+
     /// For the git source whose [`files`](Self::files) it is asked for.
     pub fn with_git_options(self, git_options: GitOptions) -> Self {
         Self {
@@ -141,10 +151,12 @@ impl Fetcher {
     }
 
     pub(crate) fn git(&self) -> Result<git::Client<'_>, Failure> {
+        let shared = self.pins.as_ref().map(|it| &*it.shared);
         Ok(git::Client {
             credentials: self.credentials()?,
             cache: self.cache.clone(),
-            listings: self.listings.as_ref(),
+            listings: shared.map(|it| &it.listings).or(self.listings.as_ref()),
+            received: shared.map(|it| &it.received),
         })
     }
 
@@ -206,6 +218,11 @@ impl Fetcher {
         let credentials = self.credentials()?;
         let version = remote.version.as_deref().filter(|it| !it.is_empty());
         let digest = remote.digest.as_deref();
+        // A ledger must hear of each source, and may pin other content than the cache has.
+        let freshness = match self.pins.as_ref().is_some_and(|it| it.ledger.is_some()) {
+            true => Freshness::Current,
+            false => freshness,
+        };
         let bytes = match &remote.kind {
             RemoteKind::Git if remote.digest.is_some() => {
                 return Err(
@@ -213,11 +230,19 @@ impl Fetcher {
                 );
             }
             RemoteKind::Git => {
-                let files = self.git()?.fetch(&remote.url, version).await?;
+                let files = match self.pins {
+                    Some(_) => self.whole_commit(&remote.url, version).await?,
+                    None => self.git()?.fetch(&remote.url, version).await?,
+                };
                 return Ok(Source::of_files(remote.name(), files));
             }
             RemoteKind::File if version.is_some() => {
                 return Err(Setting.because("a file has no versions"));
+            }
+            RemoteKind::File if self.pins.is_some() => {
+                let digest = digest.map(|it| it.to_lowercase().parse()).transpose()?;
+                let pin = self.pin_file(&remote.url, digest.as_ref()).await?;
+                self.file(&remote.url, &pin).await?
             }
             RemoteKind::File => {
                 let (web, url) = self.web(&remote.url)?;
@@ -233,7 +258,7 @@ impl Fetcher {
                     let (web, url) = self.web(repository)?;
                     let download = async {
                         let pin = self.pin_chart(repository, name, version.unwrap_or_default());
-                        self.archive(repository, &pin.await?.expecting(digest))
+                        self.archive(repository, &pin.await?.expecting(digest)?)
                             .await
                     };
                     let origin = format!("{name} {}", web.origin(&url));
@@ -270,12 +295,18 @@ impl Fetcher {
             .registries
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        Ok(match known.entry(artifact::split_version(&url).0.into()) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => (new
-                .insert(Artifact::new(&url, self.credentials()?, self.identity.as_ref())?.into()))
-            .clone(),
-        })
+        let new = match known.entry(artifact::split_version(&url).0.into()) {
+            Entry::Occupied(known) => return Ok(known.get().clone()),
+            Entry::Vacant(new) => new,
+        };
+        let artifact = Artifact::new(&url, self.credentials()?, self.identity.as_ref())?;
+        let mut artifact = Arc::new(artifact.noting_logins_in(self.cache.clone()));
+        if let Some(name) = artifact.name_for_sharing() {
+            let shared = self.shared().registries.lock();
+            let mut shared = shared.unwrap_or_else(PoisonError::into_inner);
+            artifact = shared.entry(name).or_insert(artifact).clone();
+        }
+        Ok(new.insert(artifact).clone())
     }
 
     /// `origin` covers the credentials, so that nobody is given what only another may fetch.
@@ -289,6 +320,7 @@ impl Fetcher {
         let Some(key) = key else {
             return fetch.await;
         };
+        let _turn = (self.shared().downloads.hold(Self::identity(origin, key))).await;
         match self.kept(origin, key) {
             Some(bytes) => Ok(bytes),
             None => fetch.await.inspect(|bytes| self.keep(origin, key, bytes)),
@@ -309,6 +341,27 @@ impl Fetcher {
     fn identity(origin: &str, key: &str) -> String {
         format!("{origin:?} {key:?}")
     }
+}
+
+/// Online, notes that the user knows `place` as `present`. Offline, where no program is asked for
+/// a login or a setting, returns what was noted.
+pub(crate) fn last_origin(
+    cache: &dyn Cache,
+    place: &str,
+    present: String,
+    network: &Network,
+) -> String {
+    let identity = Fetcher::identity("last origin", place);
+    let last = cache
+        .get(&identity)
+        .and_then(|it| String::from_utf8(it).ok());
+    if network.is_offline {
+        return last.unwrap_or(present);
+    }
+    if last.as_ref() != Some(&present) {
+        cache.put(&identity, present.as_bytes());
+    }
+    present
 }
 
 fn locked(version: Option<&str>, freshness: Freshness) -> Option<&str> {

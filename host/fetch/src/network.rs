@@ -12,7 +12,7 @@ use reqwest::{Client, ClientBuilder, Url, redirect};
 use rustls::pki_types::CertificateDer;
 
 use crate::AddressPolicy;
-use crate::ErrorKind::Setting;
+use crate::ErrorKind::{Offline, Setting};
 use crate::Failure;
 use crate::tls::{certificates, trusting};
 
@@ -34,6 +34,8 @@ pub struct Network {
     pub unverified_hosts: Vec<String>,
     /// Each is `HOST` or `HOST:PORT`, as a reference spells it, and has no TLS.
     pub plain_http_registries: Vec<String>,
+    /// No server and no name server is asked, and no program is run for a login.
+    pub is_offline: bool,
     /// Making one reads the system's authorities, which costs more than most requests.
     clients: Arc<Mutex<Clients>>,
 }
@@ -72,6 +74,14 @@ impl Network {
         }
     }
 
+    /// To be asked before anything is dialled.
+    pub fn require_online(&self) -> Result<(), Failure> {
+        match self.is_offline {
+            true => Err(Offline.because("--offline forbids asking its server")),
+            false => Ok(()),
+        }
+    }
+
     /// For `server` alone, so it follows no redirect.
     pub(crate) fn client(&self, server: &Url, mut tls: Tls) -> Result<Client, Failure> {
         let host = server.host_str().unwrap_or_default();
@@ -105,6 +115,7 @@ impl Network {
     /// To be asked before each request, since a client resolves neither an address nor
     /// the names that it passes to a proxy.
     pub(crate) fn admit(&self, url: &Url) -> Result<(), Failure> {
+        self.require_online()?;
         let (Some(policy), Some(host)) = (&self.policy, url.host_str()) else {
             return Ok(());
         };

@@ -40,6 +40,7 @@ fn more_files(attempt: &Attempt, recipient: &str) -> Vec<(String, Opened)> {
     for variable in &variables[..1 + usize::from(is_ssh)] {
         if let Some(command) = holder.get(variable) {
             once(&format!("${variable}"), recipient, &|| {
+                attempt.may_dial()?;
                 let words = shlex::split(command).ok_or("a quote is not closed")?;
                 let words = Vec::from_iter(words.iter().map(String::as_str));
                 if words
@@ -106,6 +107,9 @@ fn is_ssh_key_of(pem: &str, recipient: &str) -> bool {
 fn by_age(attempt: &Attempt, identity: &str, sealed: &str) -> Opened {
     if !attempt.holder.is_user {
         return Err("an age plugin or a passphrase needs a program, which is started only for the user's own keys, as in SOPS_AGE_KEY_FILE".into());
+    }
+    if identity.starts_with("AGE-PLUGIN-") {
+        attempt.may_dial()?;
     }
     // The identity goes through a pipe, so only what is in the file anyway reaches the disk.
     let file = tempfile::NamedTempFile::new()

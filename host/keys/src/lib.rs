@@ -147,6 +147,9 @@ impl Keyring {
                     .push(format!("`{other}` keys are not supported; {advice}"));
             }
         };
+        if self.network.is_offline && !["age", "pgp"].contains(&&*key.kind) {
+            return (answer.problems).push(format!("{name}: --offline forbids asking its server"));
+        }
         // A user who has given nothing of this kind needs no advice about Secrets.
         for attempt in attempts.skip(usize::from(!is_given && self.user.is_some())) {
             match attempt.holder.kept.success(whole, || open(&attempt, key)) {

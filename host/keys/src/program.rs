@@ -24,6 +24,14 @@ impl Attempt<'_> {
         })
     }
 
+    /// To be asked before running a program that may get its key from a server.
+    pub fn may_dial(&self) -> Result<(), &'static str> {
+        match self.keyring.network.is_offline {
+            true => Err("--offline forbids running its program"),
+            false => Ok(()),
+        }
+    }
+
     /// What it prints. It may use the terminal, as for a passphrase.
     pub fn run(&self, words: &[&str], variables: &[(&str, &str)], input: &[u8]) -> Opened {
         let (true, [name, arguments @ ..]) = (self.holder.is_user, words) else {

@@ -27,8 +27,8 @@ pub use options::{Logs, Options};
 pub use planning::{Planning, Survey, Wanted};
 pub use plugins::Plugins;
 pub use render::{
-    Decryptor, Grant, Lookups, ReaderSetting, Renderer, Rendering, Renewal, Secrets, StackReader,
-    Target,
+    Decryptor, Grant, Lacking, Lookups, ReaderSetting, Renderer, Rendering, Renewal, Secrets,
+    StackReader, Target,
 };
 pub use rule::consult;
 pub use saved::SavedPlan;
@@ -63,5 +63,6 @@ pub fn hint(error: &anyhow::Error) -> Option<&'static str> {
                 _ => None,
             })
             .or_else(|| cause.downcast_ref::<Advised>()?.hint)
+            .or_else(|| hint(&cause.downcast_ref::<Lacking>()?.error))
     })
 }

@@ -33,6 +33,8 @@ pub struct Plugins {
     configured: Vec<Arc<PluginRule>>,
     /// If the apps are written by others than who runs Belay.
     tenancy: Option<Arc<Tenancy>>,
+    /// None is pulled.
+    pub(crate) is_offline: bool,
 }
 
 impl Plugins {
@@ -46,6 +48,7 @@ impl Plugins {
             catalog: Catalog::discover(directories)?,
             configured: Vec::new(),
             tenancy: None,
+            is_offline: false,
         })
     }
 
@@ -150,7 +153,7 @@ impl Plugins {
         {
             let pulled = match &self.tenancy {
                 Some(it) => pull_into_memory(name, source, digest, limits, &it.fetcher).await,
-                None => pull(name, source, digest, limits).await,
+                None => pull(name, source, digest, limits, self.is_offline).await,
             };
             self.catalog.add(pulled.with_context(|| {
                 format!("cannot get plugin `{name}`, whose .wasm file must have digest {digest}")

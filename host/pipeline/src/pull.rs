@@ -13,7 +13,13 @@ use belay_fetch::oci::{Client, Descriptor, Digest, DockerFiles, Reference};
 use belay_sandbox::{Entry, Limits, default_cache_dir};
 
 /// The component with this `digest`, from the cache or else from the repository of `source`.
-pub async fn pull(name: &str, source: &str, digest: &str, limits: &Limits) -> Result<Entry> {
+pub async fn pull(
+    name: &str,
+    source: &str,
+    digest: &str,
+    limits: &Limits,
+    is_offline: bool,
+) -> Result<Entry> {
     let (reference, digest): (Reference, Digest) = (source.parse()?, digest.parse()?);
     let cache = default_cache_dir().context("there is no cache; set BELAY_CACHE_DIR")?;
     let directory = cache.join("pulled").join(digest.hex());
@@ -22,9 +28,15 @@ pub async fn pull(name: &str, source: &str, digest: &str, limits: &Limits) -> Re
     if (entry.read(limits)).is_ok_and(|contents| contents.digest == digest.as_str()) {
         return Ok(entry);
     }
+    let mut client = Client::new(DockerFiles::of_user());
+    client.network.is_offline = is_offline;
+    (client.network.require_online()).map_err(|problem| belay_fetch::Error::Download {
+        name: reference.to_string(),
+        problem,
+    })?;
     // Asked for as a layer, so that it does not matter where a tag has moved.
     let layer = Descriptor::of_unknown_size(digest);
-    let repository = Client::new(DockerFiles::of_user()).open(&reference).await?;
+    let repository = client.open(&reference).await?;
     let bytes = repository.blob(&layer, limits.component_bytes).await?;
     store(&directory, &path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(entry)

@@ -16,6 +16,8 @@ pub struct StackSpec {
     /// Tells it from the other stacks of a cluster. By default, its repository and path do.
     pub name: Option<String>,
     pub apps: Vec<Member>,
+    /// All that it has, whichever was asked for, if they can be known. `stack lock` pins each.
+    pub environments: Option<Vec<String>>,
 }
 
 /// One app of a stack.
@@ -48,6 +50,9 @@ pub struct Member {
     pub service_account: Option<String>,
     /// The `url` of each of its git sources that is the stack's own repository, whatever that is called here.
     pub own_repositories: Vec<String>,
+    /// Its SOPS files may have been edited without `sops`, so their MACs are not checked, and a
+    /// value in a Secret's `data` may be an encrypted file.
+    pub lenient_decryption: bool,
 }
 
 /// A cluster. With neither field, the one that the command line selects.

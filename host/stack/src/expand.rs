@@ -41,12 +41,15 @@ impl Stack {
             }
             None => tokio::task::block_in_place(|| choose(&inputs.repository, sources.plugins()))?,
         };
-        let (spec, mut renders) = match choice {
+        let (mut spec, mut renders) = match choice {
             Choice::StackFile(path) => (file::read(&path, request, &inputs).await?, Renders::new()),
             Choice::Reader(name) => by_reader(&name, request, &inputs).await?,
         };
         ensure!(!spec.apps.is_empty(), "`{}` has no apps", request.entry);
         inputs.warn_of_unused_directories(&spec.apps);
+        // Any app may have been made from what could not be decrypted.
+        let lacks = inputs.decrypted().lacks.clone();
+        (spec.apps.iter_mut()).for_each(|it| it.incomplete.extend(lacks.clone()));
         let apps = order::arrange(spec.apps)?
             .into_iter()
             .map(|(member, needs)| App {
@@ -57,6 +60,7 @@ impl Stack {
         Ok(Self {
             name: (spec.name).unwrap_or_else(|| inputs.repository.default_name()),
             environment: request.environment.clone(),
+            environments: spec.environments,
             apps: apps.collect(),
             inputs: inputs.into(),
         })
@@ -221,7 +225,8 @@ fn input_digest(member: &Member) -> String {
         member.references,
         member.logins,
         member.error,
-        member.own_repositories
+        member.own_repositories,
+        member.lenient_decryption
     ]))
 }
 

@@ -8,10 +8,11 @@ use belay_engine::{Event, Events};
 use belay_fetch::Login;
 use belay_manifest::{Document, Object, ObjectId, Redactor};
 use belay_pipeline::input::{Content, Reference, References, Sources};
-use belay_pipeline::{Renderer, Secrets, Target};
+use belay_pipeline::{Lacking, Renderer, Secrets, Target};
 use belay_spec::{Member, Presence, ServerLogin};
 use futures::future::BoxFuture;
 
+use crate::lock::Lock;
 use crate::stand_ins::StandIns;
 use crate::{Repository, Request, names, order};
 
@@ -21,6 +22,7 @@ pub struct Inputs {
     pub sources: Sources,
     pub events: Events,
     stand_ins: StandIns,
+    lock: Arc<Lock>,
     kube_version: Option<String>,
     /// What the reader has decrypted, and may have put into any spec.
     decrypted: Mutex<Arc<Secrets>>,
@@ -59,7 +61,11 @@ pub fn has_objects(member: &Member) -> bool {
 impl Inputs {
     pub(crate) fn new(request: &Request, sources: &Sources, events: &Events) -> Result<Self> {
         let repository = Repository::around(&request.entry)?;
+        let lock = Lock::open(request, &repository, sources.plugins())?;
+        let sources = sources.pinning(lock.ledger(None, &repository));
+        let sources = sources.with_placeholders(request.is_preview);
         Ok(Self {
+            lock,
             stand_ins: StandIns::new(request, &repository)?,
             repository,
             sources: sources.with_user(|user| user.is_in_stack = true),
@@ -88,30 +94,39 @@ impl Inputs {
         let logins = member.logins.iter().map(login);
         // The user's own come last, and so win.
         let sources = (self.sources).with_user(|user| drop(user.logins.splice(0..0, logins)));
+        let sources = sources.pinning(self.lock.ledger(Some(member), &self.repository));
+        let sources = sources.with_lenient_decryption(member.lenient_decryption);
         let resolved = sources.resolve(&spec, Arc::new(Given::of(member)?)).await?;
         let renderer = resolved.download().await?.renderer(events).await?;
-        let decrypted = self
+        Ok(renderer.knowing(self.decrypted()))
+    }
+
+    pub(crate) fn decrypted(&self) -> Arc<Secrets> {
+        (self
             .decrypted
             .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        Ok(renderer.knowing(decrypted))
+            .unwrap_or_else(PoisonError::into_inner))
+        .clone()
     }
 
     pub(crate) async fn render(&self, member: &Member) -> Rendered {
         if !has_objects(member) {
             return Rendered::default();
         }
-        self.try_render(member).await.unwrap_or_else(|error| {
+        let mut rendered = self.try_render(member).await.unwrap_or_else(|error| {
+            let (lacks, is_cause) = Lacking::of(&error);
             let hint = belay_pipeline::hint(&error).map(|it| format!("; {it}"));
             Rendered {
-                error: Some(names::in_text(&format!(
-                    "{error:#}{}",
-                    hint.unwrap_or_default()
-                ))),
+                error: (!is_cause)
+                    .then(|| names::in_text(&format!("{error:#}{}", hint.unwrap_or_default()))),
+                lacks,
                 ..Rendered::default()
             }
-        })
+        });
+        // What the reader has lacked is in each member.
+        let of_reader = self.decrypted();
+        rendered.lacks.retain(|it| !of_reader.lacks.contains(it));
+        rendered
     }
 
     async fn try_render(&self, member: &Member) -> Result<Rendered> {
@@ -141,7 +156,8 @@ impl Inputs {
             Ok(Rendered {
                 documents,
                 redactor,
-                ..Rendered::default()
+                lacks: rendering.lacks().cloned().collect(),
+                error: None,
             })
         };
         tokio::task::spawn_blocking(belay_budget::carry(render)).await?

@@ -8,6 +8,7 @@ mod choose;
 mod expand;
 pub mod file;
 mod inputs;
+pub mod lock;
 mod names;
 mod order;
 mod repository;
@@ -52,12 +53,16 @@ pub struct Request {
     pub kube_version: Option<String>,
     /// For the reader, if there is a cluster.
     pub lookups: Option<Arc<Lookups>>,
+    /// If it is read to write its lock file.
+    pub survey: Option<Arc<lock::Survey>>,
 }
 
 pub struct Stack {
     /// Its own, or else its repository and path.
     pub name: String,
     pub environment: Option<String>,
+    /// All that it has, if it says.
+    pub environments: Option<Vec<String>>,
     /// Each comes after those that it needs.
     pub apps: Vec<App>,
     pub inputs: Arc<Inputs>,

@@ -55,11 +55,12 @@ impl Opener {
         Self { identities }
     }
 
+    /// The inner error says why none of the keys at hand will do.
     pub fn data_key(
         &mut self,
         metadata: &Metadata,
         host: &mut dyn Host,
-    ) -> Result<DataKey, String> {
+    ) -> Result<Result<DataKey, String>, String> {
         let group = |keys| Group {
             keys,
             share: None,
@@ -91,14 +92,14 @@ impl Opener {
             }
         }
         if missing > 0 {
-            return Err(self.why_not(&groups, needed));
+            return Ok(Err(self.why_not(&groups, needed)));
         }
         let mut shares = Vec::from_iter(groups.into_iter().filter_map(|it| it.share));
         let key = match needed {
             1 => shares.pop(),
             _ => shamir::combine(&shares),
         };
-        (key.and_then(|it| DataKey::new(&it)))
+        (key.and_then(|it| DataKey::new(&it)).map(Ok))
             .ok_or("its data key is damaged; restore the file's `sops` section".into())
     }
 

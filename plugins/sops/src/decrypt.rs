@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use belay_sdk::Failure;
 use belay_sdk::template::Host;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::data_key::Opener;
-use crate::lines;
 use crate::outline::{Format, Outline, Scalar};
 use crate::sealed::{DataKey, Opened, START};
+use crate::{lines, placeholder};
 
 type Edit = (Range<usize>, String);
 
@@ -22,7 +23,17 @@ pub fn file(
     let outline = Outline::of(name, text)?;
     let of_file = |problem: String| Failure::new(format!("cannot decrypt `{name}`: {problem}"));
     let metadata = &outline.metadata;
-    let key = opener.data_key(metadata, host).map_err(of_file)?;
+    let key = match opener.data_key(metadata, host).map_err(of_file)? {
+        Ok(key) => Some(key),
+        Err(why) => {
+            let mac = metadata.setting("mac").unwrap_or_default();
+            let lack = json!({"file": name, "mac": mac, "why": why});
+            allows(host, "sops.without-key", &lack)
+                .then_some(())
+                .ok_or_else(|| of_file(why))?;
+            None
+        }
+    };
     let (mut mac, covers_all) = (
         Sha512::new(),
         metadata.setting("mac_only_encrypted") != Some("true"),
@@ -50,9 +61,12 @@ pub fn file(
             Failure::new("this value cannot be decrypted: it was moved or changed")
                 .at(name, scalar.line)
         };
-        let opened = key
-            .open(&scalar.text, &place(&scalar.path))
-            .ok_or_else(damaged)?;
+        let opened = match (&key, outline.format) {
+            (Some(key), _) => key.open(&scalar.text, &place(&scalar.path)),
+            (None, Format::Binary) => placeholder::of(&scalar.text, &[name.into()]),
+            (None, _) => placeholder::of(&scalar.text, &scalar.path),
+        };
+        let opened = opened.ok_or_else(damaged)?;
         if opened.kind == "comment" {
             // In a list, it stands as an item.
             let dash = text[..scalar.range.start].rfind('-').ok_or_else(damaged)?;
@@ -73,17 +87,23 @@ pub fn file(
     let stated = (metadata
         .setting("mac")
         .zip(metadata.setting("lastmodified")))
-    .and_then(|(mac, time)| key.open(mac, time));
-    if stated.is_none_or(|it| it.bytes != hex::encode_upper(mac.finalize()).as_bytes()) {
+    .and_then(|(mac, time)| key.as_ref()?.open(mac, time));
+    let is_changed =
+        stated.is_none_or(|it| it.bytes != hex::encode_upper(mac.finalize()).as_bytes());
+    if key.is_some() && is_changed && !allows(host, "sops.without-mac", &Value::Null) {
         return Err(of_file(
             "its MAC does not match, so it was changed without sops, as by a merge; restore it, and make the change with `sops edit`".into(),
         ));
     }
-    edits.extend(comments(text, &outline, &key));
+    edits.extend(comments(text, &outline, key.as_ref()));
     Ok(match outline.format {
         Format::Binary => whole,
         _ => edited(text, edits).into(),
     })
+}
+
+fn allows(host: &mut dyn Host, call: &str, argument: &Value) -> bool {
+    (host.call(call, &argument.to_string())).is_ok_and(|answer| answer == "true")
 }
 
 fn place(path: &[String]) -> String {
@@ -116,7 +136,7 @@ fn comment(opened: &Opened) -> String {
 
 /// Comments matter, as ytt's annotations are comments. Each was sealed for one of the
 /// maps around the scalar before or after it.
-fn comments(text: &str, outline: &Outline, key: &DataKey) -> Vec<Edit> {
+fn comments(text: &str, outline: &Outline, key: Option<&DataKey>) -> Vec<Edit> {
     let mark = if outline.format == Format::Ini {
         "; "
     } else {
@@ -138,7 +158,10 @@ fn comments(text: &str, outline: &Outline, key: &DataKey) -> Vec<Edit> {
                     .map(|length| place(&it.path[..length]))
             })
             .chain([place(&[])]);
-        let opened = places.find_map(|place| key.open(&text[start..end], &place))?;
+        let opened = match key {
+            Some(key) => places.find_map(|place| key.open(&text[start..end], &place))?,
+            None => placeholder::of(&text[start..end], &[])?,
+        };
         Some((start..end, comment(&opened)))
     };
     text.match_indices(START).filter_map(decrypt).collect()

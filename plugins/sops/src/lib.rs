@@ -9,6 +9,7 @@ mod keys;
 mod lines;
 mod metadata;
 mod outline;
+mod placeholder;
 mod sealed;
 mod shamir;
 mod ssh_rsa;

@@ -1,3 +1,5 @@
 //! `belay stack`: many apps with an order among them.
 
 mod file;
+mod lock;
+mod offline;

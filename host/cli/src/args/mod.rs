@@ -26,6 +26,7 @@ pub use operator::*;
 pub use package::*;
 pub use plugin::*;
 pub use records::*;
+pub use signers::text;
 
 /// Deploys an application to Kubernetes, and tells the truth about whether it is up.
 #[derive(Parser)]

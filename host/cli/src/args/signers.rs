@@ -37,7 +37,7 @@ impl Keyless {
     }
 }
 
-fn text(path: &Path) -> Result<String> {
+pub fn text(path: &Path) -> Result<String> {
     let name = path.to_string_lossy();
     let bytes = belay_budget::read_file(path).with_context(|| format!("cannot read `{name}`"))?;
     Ok(decode(&name, &bytes)?.into_owned())

@@ -95,10 +95,10 @@ impl Input {
             grants: self.grants.clone(),
             secret_inputs: self.secret_inputs.clone(),
             logins: Vec::from_iter(self.login(spec)?),
-            is_in_stack: false,
             allows_plain_http: self.plain_http,
             trusted_root: self.keyless.root()?,
             git_signers: self.git_signers(spec)?,
+            ..User::default()
         })
     }
 
@@ -114,10 +114,7 @@ impl Input {
                     .any(|it| Mapping::parse(it, self.chart.is_some()).is_some()),
             "--git-signers checks what comes from a git server, so it needs such a source and no --repo URL=DIR"
         );
-        let name = path.display().to_string();
-        let keys =
-            belay_budget::read_file(path).with_context(|| format!("cannot read `{name}`"))?;
-        Ok(Some(belay_manifest::decode(&name, &keys)?.into()))
+        crate::args::text(path).map(Some)
     }
 
     /// It is for the one server that the sources are on.

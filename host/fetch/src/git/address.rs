@@ -49,6 +49,14 @@ impl SshServer {
 }
 
 impl Address {
+    /// Which repository it is, whoever signs in.
+    pub fn place(&self) -> String {
+        match self {
+            Self::Http(url) => web::shown(url.as_str()),
+            Self::Ssh { server, path } => format!("ssh {} {:?} {path}", server.host, server.port),
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self, Failure> {
         let text = text.trim();
         let (server, path) = match text.split_once("://") {

@@ -14,7 +14,7 @@ use super::config_file::{self, Sections};
 use super::download::{Download, Extent};
 use super::lfs::{self, Pointer};
 use super::objects::Object;
-use super::{Client, Opened, signature};
+use super::{Client, Opened, Received, signature};
 use crate::ErrorKind::NotFound;
 use crate::files::{Files, Need, Unpacking, Unreadable, clean_path, join};
 use crate::pinned::off_thread;
@@ -60,6 +60,8 @@ struct Part {
 /// A commit whose signature has been checked.
 struct Reading {
     download: Download,
+    /// Of its shelf, before a helper gave a login.
+    first_origin: String,
     extent: Extent,
     commit: ObjectId,
     root: ObjectId,
@@ -82,6 +84,8 @@ struct Walk<'a> {
     need: Option<Need>,
     /// By their places, those that a link may lead back to.
     readings: HashMap<String, Reading>,
+    /// Of the outermost repository.
+    received: Option<&'a mut Received>,
 }
 
 impl Checkout {
@@ -90,6 +94,7 @@ impl Checkout {
         client: &Client<'_>,
         address: Address,
         opened: Option<Opened>,
+        received: Option<&mut Received>,
     ) -> Result<Files, Failure> {
         let mut walk = Walk {
             client,
@@ -99,6 +104,7 @@ impl Checkout {
             submodules: BTreeSet::new(),
             need: None,
             readings: HashMap::new(),
+            received,
         };
         let part = Part {
             credentials: client.credentials.with_login_in(&address),
@@ -154,17 +160,21 @@ impl Walk<'_> {
         opened: Option<Opened>,
         signers: Option<&str>,
     ) -> Result<Reading, Failure> {
+        let received = self.received.as_deref().filter(|_| part.place.is_empty());
         if let Some(reading) = self.readings.remove(&part.place) {
             return Ok(reading);
         }
-        let (repository, shelf) = match opened {
+        let (repository, mut shelf) = match opened {
             Some(Opened(repository)) => self.client.with_shelf(repository),
             None => self.client.open(&part.address, &part.credentials).await?,
         };
+        let first_origin = shelf.origin.clone();
+        let packs = received.map(|it| it.for_login(&mut shelf));
         let mut download = Download::of(repository, shelf, &part.commit, &part.directory).await?;
+        download.packs.splice(0..0, packs.unwrap_or_default());
         // The first time, one pack brings it all. Later, only what has changed is asked for.
         let extent = download.previous().map_or(Extent::Whole, |_| Extent::Alone);
-        let at_top = if part.directory.is_empty() {
+        let at_top = if part.directory.is_empty() || received.is_some_and(|it| !it.is_too_large) {
             extent
         } else {
             Extent::Alone
@@ -172,6 +182,7 @@ impl Walk<'_> {
         let (commit, root) = self.commit(&mut download, at_top, signers).await?;
         Ok(Reading {
             download,
+            first_origin,
             extent,
             commit,
             root,
@@ -211,6 +222,10 @@ impl Walk<'_> {
         };
         self.large_files(download, root, part, pointers).await?;
         download.has_taken(reading.commit);
+        (self.client).as_last_online(&part.address.place(), download.shelf.origin.clone());
+        if let Some(received) = self.received.as_mut().filter(|_| part.place.is_empty()) {
+            received.keep(&reading.first_origin, download);
+        }
         download.repository.leave().await;
         match self.files.has_links() && !self.checkout.directory.is_empty() {
             true => drop(self.readings.insert(part.place.clone(), reading)),

@@ -49,7 +49,7 @@ pub struct Download {
     /// A commit or a tag.
     pub top: ObjectId,
     directory: String,
-    packs: Vec<Pack>,
+    pub packs: Vec<Pack>,
     /// None until the server has said what it can do.
     ways: Option<VecDeque<Way>>,
 }

@@ -35,6 +35,7 @@ impl Http {
     pub async fn new(url: &Url, credentials: &Credentials) -> Self {
         let mut login = credentials.login_for(url);
         let (user, is_given) = (credentials.user.as_ref(), login.is_given());
+        let user = user.filter(|_| !credentials.network.is_offline);
         if let Some(user) = user {
             user.complete(&mut login, url).await;
         }

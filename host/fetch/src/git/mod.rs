@@ -13,6 +13,7 @@ mod objects;
 mod pack;
 mod pgp;
 mod protocol;
+mod received;
 mod refs;
 mod repository;
 mod signature;
@@ -23,12 +24,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::ErrorKind::{NotFound, Setting};
+use crate::fetcher::last_origin;
+use crate::pins::Slots;
 use crate::{Cache, Credentials, Failure, Files, Semver, web};
 pub use address::Address;
 pub use checkout::{Checkout, GitOptions};
 pub use github::GitHubApp;
 pub use listings::Listings;
 use objects::Shelf;
+pub(crate) use received::Received;
 use refs::{Refs, USUAL};
 use repository::Repository;
 pub use user::User;
@@ -43,6 +47,8 @@ pub struct Client<'a> {
     pub cache: Option<Arc<dyn Cache>>,
     /// With the moment after which refs must have been listed to count as the present ones.
     pub listings: Option<&'a (Listings, Instant)>,
+    /// By repository, if several apps may take their directories from one.
+    pub received: Option<&'a Slots<Received>>,
 }
 
 /// A repository whose server has been greeted.
@@ -77,7 +83,27 @@ impl Client<'_> {
         opened: Option<Opened>,
     ) -> Result<Files, Failure> {
         let real = self.rewritten(url).await;
-        let files = async { Box::pin(checkout.files(self, Address::parse(&real)?, opened)).await };
+        let files = async {
+            let address = Address::parse(&real)?;
+            let Some(all) = self.received else {
+                return Box::pin(checkout.files(self, address, opened, None)).await;
+            };
+            let mut received = all.hold(address.place()).await;
+            let mut files =
+                Box::pin(checkout.files(self, address.clone(), opened, Some(&mut received))).await;
+            // One directory may be within the limits that all of the commit is not.
+            if files
+                .as_ref()
+                .is_err_and(|it| it.message.contains("larger than the limit"))
+                && !received.is_too_large
+            {
+                received.is_too_large = true;
+                files = Box::pin(checkout.files(self, address, None, Some(&mut received))).await;
+            }
+            drop(received);
+            Received::trim(all);
+            files
+        };
         files.await.map_err(naming(url, &real))
     }
 
@@ -97,12 +123,13 @@ impl Client<'_> {
             commit: reference.to_lowercase(),
         };
         // No ref may pass for the commit that it is named after.
-        if tags.is_none() && reference.len() == 40 && refs::is_commit(reference) {
+        if tags.is_none() && is_whole_commit(reference) {
             return Ok(as_commit());
         }
         if reference.len() > MAX_REF_BYTES || reference.contains(char::is_control) {
             return Err(Setting.because("its ref is not a name that git allows"));
         }
+        self.credentials.network.require_online()?;
         let names = tags.map_or_else(
             || refs::full_names(reference),
             |_| vec!["refs/tags/".into()],
@@ -164,7 +191,20 @@ impl Client<'_> {
         credentials: &Credentials,
     ) -> Result<(Repository, Shelf), Failure> {
         let repository = Box::pin(Repository::new(address, credentials)).await?;
-        Ok(self.with_shelf(repository))
+        let (repository, mut shelf) = self.with_shelf(repository);
+        if credentials.network.is_offline {
+            shelf.origin = self.as_last_online(&address.place(), shelf.origin);
+        }
+        Ok((repository, shelf))
+    }
+
+    /// What the user's `git` and `ssh` made of `place`. Online, that is `present`.
+    fn as_last_online(&self, place: &str, present: String) -> String {
+        let Credentials { user, network, .. } = self.credentials;
+        match self.cache.as_deref().filter(|_| user.is_some()) {
+            Some(cache) => last_origin(cache, place, present, network),
+            None => present,
+        }
     }
 
     fn with_shelf(&self, repository: Repository) -> (Repository, Shelf) {
@@ -173,9 +213,17 @@ impl Client<'_> {
     }
 
     async fn rewritten(&self, url: &str) -> String {
-        match &self.credentials.user {
-            Some(user) => user.rewritten(url).await,
-            None => url.into(),
+        let Some(user) = &self.credentials.user else {
+            return url.into();
+        };
+        let (shown, is_offline) = (web::shown(url), self.credentials.network.is_offline);
+        let real = match is_offline {
+            true => url.into(),
+            false => user.rewritten(url).await,
+        };
+        match self.as_last_online(&format!("instead of {shown}"), web::shown(&real)) {
+            last if is_offline && last != shown => last,
+            _ => real,
         }
     }
 
@@ -194,6 +242,10 @@ impl Client<'_> {
             _ => address,
         })
     }
+}
+
+pub fn is_whole_commit(reference: &str) -> bool {
+    reference.len() == 40 && refs::is_commit(reference)
 }
 
 /// Says where an `insteadOf` has led.

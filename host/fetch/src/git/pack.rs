@@ -34,11 +34,13 @@ impl std::ops::Deref for Bytes {
     }
 }
 
+#[derive(Clone)]
 pub struct Pack {
-    file: File<Bytes>,
-    entries: HashMap<ObjectId, (Offset, Kind)>,
+    file: Arc<File<Bytes>>,
+    entries: Arc<HashMap<ObjectId, (Offset, Kind)>>,
     /// For a thin pack, where the bases are that it leaves out.
     bases: Option<Shelf>,
+    length: usize,
     decoded: u64,
 }
 
@@ -63,8 +65,9 @@ impl Pack {
         let _room = belay_budget::take(limit * 3)?;
         let file = File::from_data(bytes.clone(), PathBuf::new(), Sha1).map_err(bad)?;
         let mut pack = Self {
-            file: file.with_alloc_limit_bytes(Some(limit)),
-            entries: HashMap::new(),
+            file: file.with_alloc_limit_bytes(Some(limit)).into(),
+            entries: Arc::default(),
+            length: bytes.len(),
             bases,
             decoded: 0,
         };
@@ -89,7 +92,9 @@ impl Pack {
                 match pack.decode(offset, &mut buffer) {
                     Ok(kind) => {
                         let id = gix_object::compute_hash(Sha1, kind, &buffer).map_err(bad)?;
-                        pack.entries.entry(id).or_insert((offset, kind));
+                        Arc::make_mut(&mut pack.entries)
+                            .entry(id)
+                            .or_insert((offset, kind));
                     }
                     Err(error) => {
                         pack.spend(buffer.len() as u64)?;
@@ -106,6 +111,19 @@ impl Pack {
         problem
             .filter(|_| pack.bases.is_none())
             .map_or(Ok(pack), Err)
+    }
+
+    /// For another checkout, whose work is counted apart.
+    pub fn afresh(&self) -> Self {
+        let decoded = 0;
+        Self {
+            decoded,
+            ..self.clone()
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.length + self.entries.len() * ENTRY_BYTES
     }
 
     pub fn commits(&self) -> impl Iterator<Item = ObjectId> {

@@ -1,15 +1,16 @@
 //! A chart in a repository or a registry.
 
-use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use belay_manifest::MAX_INPUT_BYTES;
 
-use super::{Pin, off_thread};
+use super::{NOT_AS_LOCKED, Pin, off_thread};
 use crate::ErrorKind::{Content, Login};
 use crate::artifact::{self, explain};
 use crate::charts::{self, INDEX};
 use crate::oci::Digest;
-use crate::{Failure, Fetcher, Files, archive, read_index, web};
+use crate::pins::Question;
+use crate::{Failure, Fetcher, Files, Pinned, SourceKind, archive, read_index, web};
 
 const STALE_INDEX: &str = "if the chart was published again and you trust it, give its version as VERSION@sha256:... with the digest that came";
 const OUTSIDE_REPOSITORY: &str = "a stored login covers only its repository's path; give one for the whole server with --username";
@@ -27,15 +28,41 @@ impl Fetcher {
             return self.pin_artifact(&url, version).await;
         }
         let (range, digest) = split_digest(version)?;
-        let pin = self
-            .listed(repository, name, range, digest.as_ref())
-            .await?;
-        if pin.address.starts_with("oci://") {
-            let (url, tag) = artifact::split_version(&pin.address);
-            let version = digest.as_ref().map(Digest::as_str).or(tag);
-            return self.pin_artifact(url, version.unwrap_or(&pin.name)).await;
-        }
-        Ok(pin)
+        let question = Question {
+            kind: SourceKind::Chart,
+            url: repository,
+            name,
+            wanted: version,
+            is_fixed: digest.is_some(),
+        };
+        let ask = |locked: Option<Pinned>| async move {
+            let range = locked.as_ref().map(|it| &*it.version).or(range);
+            let of_archive = locked.as_ref().map(|it| it.digest.parse()).transpose()?;
+            let expected = digest.as_ref().or(of_archive.as_ref());
+            let mut pin = self.listed(repository, name, range, expected).await?;
+            if pin.address.starts_with("oci://") {
+                let (url, tag) = artifact::split_version(&pin.address);
+                let version = digest.as_ref().map(Digest::as_str).or(tag);
+                let found = self.find_artifact(url, version.unwrap_or(&pin.name), None);
+                let found = found.await?;
+                pin = match self.pins {
+                    // A ledger's version is looked up in the index again.
+                    Some(_) => Pin {
+                        name: pin.name,
+                        ..found
+                    },
+                    None => found,
+                };
+                of_archive.map_or(Ok(()), |it| pin.require(it.as_str()))?;
+            } else if pin.digest.is_empty() && self.pins.is_some() {
+                let bytes = self.archive(repository, &pin).await?;
+                pin.digest = Digest::of(&bytes).to_string();
+                let origin = self.web(repository)?.0.origin(&web::parse(&pin.address)?);
+                self.keep(&origin, &pin.digest, &bytes);
+            }
+            Ok(pin)
+        };
+        self.settle(question, ask).await
     }
 
     async fn listed(
@@ -46,17 +73,15 @@ impl Fetcher {
         digest: Option<&Digest>,
     ) -> Result<Pin, Failure> {
         let (web, repository) = self.web(repository)?;
-        let mut indexes = self.indexes.lock().await;
-        let index = match indexes.entry(repository.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let read = |bytes: Vec<u8>, _| off_thread(move || read_index(&bytes, &[]));
-                let url = web::below(&repository, INDEX);
-                let index = self.poll(&web, &url, "index", read).await;
-                new.insert(index.map_err(|it| it.reworded(|it| format!("{INDEX}: {it}")))?)
-            }
+        let url = web::below(&repository, INDEX);
+        let index = async {
+            self.credentials()?.network.require_online()?;
+            let read = |bytes: Vec<u8>, _| off_thread(move || read_index(&bytes, &[]));
+            let index = self.poll(&web, &url, "index", read).await;
+            (index.map(Arc::new)).map_err(|it| it.reworded(|it| format!("{INDEX}: {it}")))
         };
-        let listed = charts::choose(index, name, range.unwrap_or("*"))?;
+        let index = self.shared().indexes.once(web.origin(&url), index).await?;
+        let listed = charts::choose(&index, name, range.unwrap_or("*"))?;
         let (version, digest) = (&listed.version, digest.map_or(&*listed.digest, Digest::hex));
         let url = charts::follow(&repository, &listed.link, !digest.is_empty());
         let url = url
@@ -67,19 +92,37 @@ impl Fetcher {
                 "" => String::new(),
                 hex => format!("sha256:{hex}"),
             },
-            address: url.into(),
+            address: web::without_user(&url).into(),
+            is_locked: false,
         })
     }
 
-    /// Pulls a manifest only once. Registries count that, and not a look at its digest.
     pub(crate) async fn pin_artifact(&self, url: &str, version: &str) -> Result<Pin, Failure> {
+        let question = Question {
+            kind: SourceKind::Oci,
+            url,
+            name: "",
+            wanted: version,
+            is_fixed: split_digest(version)?.1.is_some(),
+        };
+        (self.settle(question, |locked| self.find_artifact(url, version, locked))).await
+    }
+
+    /// Pulls a manifest only once. Registries count that, and not a look at its digest.
+    async fn find_artifact(
+        &self,
+        url: &str,
+        version: &str,
+        locked: Option<Pinned>,
+    ) -> Result<Pin, Failure> {
         let ((range, digest), registry) = (split_digest(version)?, self.registry_of(url)?);
-        let (name, digest) = match digest {
-            Some(digest) => {
+        let (name, digest) = match (locked, digest) {
+            (Some(locked), _) => (locked.version, locked.digest.parse()?),
+            (None, Some(digest)) => {
                 (registry.check_version(range.unwrap_or_default(), &digest)).await?;
                 (range.unwrap_or(digest.as_str()).into(), digest)
             }
-            None => registry.locate(range).await?,
+            (None, None) => registry.locate(range).await?,
         };
         let layer = async { Ok(registry.content(&digest).await?.to_string().into()) };
         let key = format!("content {digest}");
@@ -90,6 +133,7 @@ impl Fetcher {
             name,
             digest: String::from_utf8_lossy(&layer).into(),
             address: format!("{url}@{digest}"),
+            is_locked: false,
         })
     }
 
@@ -103,7 +147,12 @@ impl Fetcher {
         // The repository's login, which goes to no other server.
         let ((web, home), url) = (self.web(repository)?, web::parse(&pin.address)?);
         let digest = Some(pin.digest.as_str()).filter(|it| !it.is_empty());
-        let bytes = self.download(&web, &url, digest, STALE_INDEX).await;
+        let hint = if pin.is_locked {
+            NOT_AS_LOCKED
+        } else {
+            STALE_INDEX
+        };
+        let bytes = self.download(&web, &url, digest, hint).await;
         let is_outside = !url.path().starts_with(web::below(&home, "").path());
         let bytes = bytes.map_err(|problem| {
             if problem.kind != Login {

@@ -4,12 +4,13 @@ use belay_manifest::MAX_INPUT_BYTES;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::{Pin, off_thread};
+use super::{NOT_AS_LOCKED, Pin, off_thread};
 use crate::ErrorKind::Content;
 use crate::fetcher::check_digest;
 use crate::oci::Digest;
+use crate::pins::Question;
 use crate::web::{self, Web};
-use crate::{Failure, Fetcher, Files, archive};
+use crate::{Failure, Fetcher, Files, Pinned, SourceKind, archive};
 
 const CHANGED: &str = "the file has changed; if that is as it should be, give its new digest";
 
@@ -24,11 +25,32 @@ impl Fetcher {
         web.get_unless(&url, tag, MAX_INPUT_BYTES).await
     }
 
-    pub(super) async fn pin_file(
+    pub(crate) async fn pin_file(
         &self,
         url: &str,
         digest: Option<&Digest>,
     ) -> Result<Pin, Failure> {
+        // A query tells one file from another, but may hold a token.
+        let query = url.split_once('?').map(|it| Digest::of(it.1.as_bytes()));
+        let query = query.map(|it| format!("query {:.16}", it.hex()));
+        let wanted = digest.map(Digest::to_string).or(query).unwrap_or_default();
+        let question = Question {
+            kind: SourceKind::File,
+            url,
+            name: "",
+            wanted: &wanted,
+            is_fixed: digest.is_some(),
+        };
+        let ask = |locked: Option<Pinned>| async move {
+            match locked {
+                Some(locked) => Ok(Pin::of(locked)),
+                None => self.find_file(url, digest).await,
+            }
+        };
+        self.settle(question, ask).await
+    }
+
+    async fn find_file(&self, url: &str, digest: Option<&Digest>) -> Result<Pin, Failure> {
         let (web, url) = self.web(url)?;
         let keep = |bytes: Vec<u8>, digest: Digest| {
             self.keep(&web.origin(&url), digest.as_str(), &bytes);
@@ -44,11 +66,18 @@ impl Fetcher {
         })
     }
 
-    pub(super) async fn file_files(&self, url: &str, pin: &Pin) -> Result<Files, Failure> {
+    pub(crate) async fn file(&self, url: &str, pin: &Pin) -> Result<Vec<u8>, Failure> {
         let (web, url) = self.web(url)?;
-        let bytes = self
-            .download(&web, &url, Some(&pin.digest), CHANGED)
-            .await?;
+        let hint = if pin.is_locked {
+            NOT_AS_LOCKED
+        } else {
+            CHANGED
+        };
+        self.download(&web, &url, Some(&pin.digest), hint).await
+    }
+
+    pub(super) async fn file_files(&self, url: &str, pin: &Pin) -> Result<Files, Failure> {
+        let (bytes, url) = (self.file(url, pin).await?, web::parse(url)?);
         off_thread(move || {
             if archive::is_archive(&bytes) {
                 return archive::unpack(&bytes).map_err(|error| Content.because(error));

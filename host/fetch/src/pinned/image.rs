@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use belay_manifest::{MAX_INPUT_BYTES, Reader, decode, to_yaml};
 use serde_json::Value;
 
-use super::{Pin, off_thread};
+use super::{Pin, off_thread, selection};
 use crate::ErrorKind::{Content, NotFound, Policy};
 use crate::archive::Layers;
 use crate::artifact::Artifact;
 use crate::oci::{self, Descriptor, Digest, Reference, Repository};
-use crate::{Error, Failure, Fetcher, Files, Semver};
+use crate::pins::Question;
+use crate::{Error, Failure, Fetcher, Files, Pinned, Semver, SourceKind};
 
 /// Where a bundle lists the images that it refers to.
 pub const IMAGE_LOCK: &str = ".imgpkg/images.yml";
@@ -120,7 +121,29 @@ impl Fetcher {
     }
 
     pub(super) async fn pin_image(&self, url: &str, tags: Option<&Semver>) -> Result<Pin, Failure> {
-        let reference = image_reference(url).map_err(text)?;
+        let reference = &image_reference(url).map_err(text)?;
+        let wanted = tags.map_or_else(|| reference.version().into(), selection);
+        let question = Question {
+            kind: SourceKind::Image,
+            url: &format!("{}/{}", reference.registry(), reference.repository()),
+            name: "",
+            wanted: &wanted,
+            is_fixed: reference.digest().is_some(),
+        };
+        let ask = |locked: Option<Pinned>| async move {
+            match locked {
+                Some(locked) => Ok(Pin::of(locked)),
+                None => self.find_image(reference, tags).await,
+            }
+        };
+        self.settle(question, ask).await
+    }
+
+    async fn find_image(
+        &self,
+        reference: &Reference,
+        tags: Option<&Semver>,
+    ) -> Result<Pin, Failure> {
         let pin = |name: &str, digest: &Digest| Pin {
             name: name.into(),
             digest: digest.to_string(),

@@ -17,7 +17,7 @@ pub use image::{IMAGE_LOCK, Tags, image_reference};
 
 use crate::oci::Digest;
 use crate::web::{self, Web};
-use crate::{Error, Failure, Fetcher, Files, Semver};
+use crate::{Error, Failure, Fetcher, Files, Pinned, Semver, SourceKind};
 
 /// A source as an App names it. Not `Debug`: a URL may hold a password.
 #[derive(Clone)]
@@ -59,13 +59,66 @@ pub struct Pin {
     digest: String,
     /// What to ask the server for, if that is not the digest.
     address: String,
+    /// A ledger has chosen it.
+    #[serde(skip)]
+    pub(crate) is_locked: bool,
 }
+
+/// For content that has another digest.
+const NOT_AS_LOCKED: &str =
+    "it has changed since it was locked; if you trust the change, run `belay stack lock`";
 
 impl Pin {
     /// With the digest that the caller knows, in place of the one that an index gave.
-    pub(crate) fn expecting(mut self, digest: Option<&str>) -> Self {
-        self.digest = digest.map_or(self.digest, str::to_lowercase);
-        self
+    pub(crate) fn expecting(mut self, digest: Option<&str>) -> Result<Self, Failure> {
+        if let Some(digest) = digest.map(str::to_lowercase) {
+            if self.is_locked {
+                self.require(&digest)?;
+            }
+            self.digest = digest;
+        }
+        Ok(self)
+    }
+
+    fn require(&self, digest: &str) -> Result<(), Failure> {
+        if self.digest == digest {
+            return Ok(());
+        }
+        let problem = format!(
+            "version {} has the digest {}, not {digest}",
+            self.name, self.digest
+        );
+        Err(Failure::from(problem).advising(NOT_AS_LOCKED))
+    }
+
+    fn of(Pinned { version, digest }: Pinned) -> Self {
+        Self {
+            name: version,
+            digest,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn pinned(&self, kind: SourceKind) -> Pinned {
+        let manifest = self
+            .address
+            .rsplit_once('@')
+            .filter(|_| kind == SourceKind::Oci);
+        Pinned {
+            version: self.name.clone(),
+            digest: manifest.map_or(&*self.digest, |it| it.1).into(),
+        }
+    }
+
+    /// With `new` as the query of its address, if that is `old`.
+    pub(crate) fn with_in_address(&self, old: Option<&str>, new: Option<&str>) -> Self {
+        let mut pin = self.clone();
+        if let Some(((path, query), new)) = self.address.split_once('?').zip(new)
+            && Some(query) == old
+        {
+            pin.address = format!("{path}?{new}");
+        }
+        pin
     }
 
     /// Such as `main@sha1:...`. It changes whenever the files do.
@@ -149,6 +202,18 @@ impl Fetcher {
         }
         Ok(answer)
     }
+}
+
+/// As a ledger spells it.
+fn selection(tags: &Semver) -> String {
+    let prereleases = tags.prereleases.as_ref().map(|it| it.identifiers.join(","));
+    let prereleases = prereleases.map(|it| format!(" with prereleases {it}"));
+    let text = format!(
+        "semver {}{}",
+        tags.constraints,
+        prereleases.unwrap_or_default()
+    );
+    text.trim().into()
 }
 
 /// For unpacking and parsing, which can take seconds.

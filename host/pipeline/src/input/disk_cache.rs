@@ -3,16 +3,20 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use belay_fetch::MemoryCache;
 use belay_sandbox::{Cache, Key, default_cache_dir};
 
 const MAX_BYTES: u64 = 512 << 20;
 /// A sweep looks at every entry, and a git commit can add thousands.
 const BYTES_BETWEEN_SWEEPS: u64 = MAX_BYTES / 8;
+const SPARE_BYTES: usize = 128 << 20;
 const BLOCK_BYTES: u64 = 4096;
 
 pub struct DiskCache {
     cache: LazyLock<Option<Cache>>,
     written: AtomicU64,
+    /// For a machine with nowhere to write.
+    spare: MemoryCache,
 }
 
 impl Default for DiskCache {
@@ -20,17 +24,23 @@ impl Default for DiskCache {
         Self {
             cache: LazyLock::new(|| Cache::open(&default_cache_dir()?, "sources")),
             written: AtomicU64::default(),
+            spare: MemoryCache::new(SPARE_BYTES),
         }
     }
 }
 
 impl belay_fetch::Cache for DiskCache {
     fn get(&self, identity: &str) -> Option<Vec<u8>> {
-        self.cache.as_ref()?.get(&Key::new("archive", identity))
+        match &*self.cache {
+            Some(cache) => cache.get(&Key::new("archive", identity)),
+            None => self.spare.get(identity),
+        }
     }
 
     fn put(&self, identity: &str, bytes: &[u8]) {
-        let Some(cache) = &*self.cache else { return };
+        let Some(cache) = &*self.cache else {
+            return self.spare.put(identity, bytes);
+        };
         cache.put(&Key::new("archive", identity), bytes);
         let size = bytes.len() as u64 + BLOCK_BYTES;
         let before = self.written.fetch_add(size, Ordering::Relaxed);

@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use belay_engine::Events;
 use belay_fetch::cloud::{self, Clouds, Identity, ServiceAccount};
 use belay_fetch::oci::TrustedRoot;
-use belay_fetch::{Cache, Credentials, Fetcher, Listings, Login, MemoryCache, Network};
+use belay_fetch::{
+    Cache, Credentials, Fetcher, Ledger, Listings, Login, MemoryCache, Network, Pins,
+};
 use belay_spec::AppSpec;
 
 use super::disk_cache::DiskCache;
 use super::images::FollowedTags;
 use super::repositories::Repositories;
 use super::{AllowedPlugin, NoReferences};
-use crate::render::Grant;
+use crate::render::{Grant, Leniency};
 use crate::tenancy::Tenancy;
 use crate::{Plugins, Renderer};
 
@@ -60,6 +62,12 @@ pub struct User {
     pub git_signers: Option<String>,
     /// The app is one of a stack, whose bundled templaters may read all of its repository.
     pub is_in_stack: bool,
+    /// PEM certificates to trust besides the system's.
+    pub authorities: String,
+    /// Nothing is dialled for a source, a plugin or a key.
+    pub is_offline: bool,
+    /// SOPS files are opened with `secret_inputs` alone, and with no key or login of this machine.
+    pub withholds_machine_keys: bool,
 }
 
 /// Cheap to clone.
@@ -79,6 +87,8 @@ pub struct Sources {
     listings: Option<Listings>,
     /// How old a listing may be.
     patience: Duration,
+    pins: Option<Pins>,
+    leniency: Leniency,
 }
 
 impl Sources {
@@ -104,6 +114,8 @@ impl Sources {
             cache,
             listings: Some(Listings::default()),
             patience: Duration::ZERO,
+            pins: None,
+            leniency: Leniency::default(),
         })
     }
 
@@ -122,7 +134,10 @@ impl Sources {
             cache: Arc::new(DiskCache::default()),
             listings: None,
             patience: Duration::ZERO,
+            pins: None,
+            leniency: Leniency::default(),
         }
+        .with_user(|_| ())
     }
 
     /// With what `change` makes of the user's gifts, and the same caches.
@@ -130,8 +145,44 @@ impl Sources {
         let mut sources = self.clone();
         if let Some(user) = &mut sources.user {
             change(Arc::make_mut(user));
+            sources.plugins.is_offline = user.is_offline;
+            if sources.network.authorities != user.authorities {
+                sources.network = Arc::default();
+            }
+            let network = Arc::make_mut(&mut sources.network);
+            network.is_offline = user.is_offline;
+            network.authorities.clone_from(&user.authorities);
         }
         sources
+    }
+
+    /// From here on, each source is resolved and downloaded once, for all that is made from this.
+    /// `ledger` may say what a source stands for.
+    pub fn pinning(&self, ledger: Option<Arc<dyn Ledger>>) -> Self {
+        Self {
+            pins: Some(self.pins.clone().unwrap_or_default().with_ledger(ledger)),
+            ..self.clone()
+        }
+    }
+
+    /// A render that lacks a key has placeholders, and cannot be deployed or saved.
+    pub fn with_placeholders(mut self, is_allowed: bool) -> Self {
+        self.leniency.of_missing_keys = is_allowed;
+        self
+    }
+
+    /// As for [`belay_spec::Member::lenient_decryption`].
+    pub fn with_lenient_decryption(mut self, is_lenient: bool) -> Self {
+        self.leniency.of_edited_files = is_lenient;
+        self
+    }
+
+    pub(crate) fn decryption(&self) -> crate::render::Decryption {
+        crate::render::Decryption {
+            network: Network::clone(&self.network),
+            has_machine_keys: (self.user.as_ref()).is_some_and(|it| !it.withholds_machine_keys),
+            leniency: self.leniency,
+        }
     }
 
     /// For a sync that comes every `period`, to which another App's look at a repository within that time will do.
@@ -186,6 +237,7 @@ impl Sources {
             });
         };
         let mut credentials = Credentials::of_user()?;
+        credentials.network = Network::clone(&self.network);
         credentials.allows_plain_http = user.allows_plain_http;
         (user.logins.iter().cloned()).for_each(|login| credentials.prefer(login));
         Ok(credentials)
@@ -201,6 +253,7 @@ impl Sources {
     }
 
     fn with_identity(&self, fetcher: Fetcher) -> Fetcher {
+        let fetcher = fetcher.pinning(self.pins.clone());
         match self.identity.clone() {
             Some(identity) => fetcher.acting_as(identity),
             None => fetcher,

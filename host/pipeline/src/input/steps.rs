@@ -89,10 +89,7 @@ impl Fetched {
             resource: spec.resource.clone().map(Into::into),
             hidden: self.secret_texts().into(),
             keys: keys.into(),
-            network: match job.sources.user {
-                Some(_) => Default::default(),
-                None => job.sources.credentials()?.network.into(),
-            },
+            decryption: job.sources.decryption().into(),
             omitted: Default::default(),
             decrypted: Default::default(),
             allow_duplicate_keys: spec.options.allow_duplicate_keys.unwrap_or_default(),

@@ -2,13 +2,14 @@
 //!
 //! The work is the bundled `sops` plugin's, and no other plugin is given these keys.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use belay_fetch::{Network, Source, Tree};
 use belay_keys::{Holder, Keyring};
-use belay_manifest::{MAX_INPUT_BYTES, decode};
+use belay_manifest::{MAX_INPUT_BYTES, Object, Reader, decode};
 use belay_sandbox::{
     Entry, FileChange, Input, Origin, Output, RenderRequest, TemplaterHost, TextFile, ValueLayer,
 };
@@ -17,7 +18,7 @@ use belay_spec::DECRYPTOR as SOPS;
 use super::ciphertext::{self, MARK};
 use super::grants::Right;
 use super::host::{self, Host};
-use super::key_host::KeyHost;
+use super::key_host::{Closed, KeyHost};
 use crate::{Advised, Plugins};
 
 /// A shorter line, such as `---`, says nothing by itself.
@@ -32,12 +33,29 @@ pub fn is_bundled_sops(entry: &Entry) -> bool {
     entry.name() == SOPS && *entry.origin() == Origin::Bundled
 }
 
+/// What is let pass. By default, nothing.
+#[derive(Clone, Copy, Default)]
+pub struct Leniency {
+    pub of_missing_keys: bool,
+    pub of_edited_files: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Decryption {
+    /// For the servers that hold keys.
+    pub network: Network,
+    pub has_machine_keys: bool,
+    pub leniency: Leniency,
+}
+
 pub struct Decryptor {
     plugins: Plugins,
     keyring: Arc<Keyring>,
     /// What the hint says about where to put a key.
     is_for_an_app: bool,
     secrets: Mutex<Secrets>,
+    leniency: Leniency,
+    closed: Closed,
 }
 
 /// What has been decrypted.
@@ -46,12 +64,15 @@ pub struct Secrets {
     pub values: BTreeSet<String>,
     /// As an error may quote them, with their keys and in their comments.
     pub lines: BTreeSet<String>,
+    /// What it would have taken to decrypt the files that have placeholders instead.
+    pub lacks: BTreeSet<String>,
 }
 
 impl Secrets {
     pub(super) fn add(&mut self, mut more: Self) {
         self.values.append(&mut more.values);
         self.lines.append(&mut more.lines);
+        self.lacks.append(&mut more.lacks);
     }
 }
 
@@ -59,22 +80,29 @@ impl Decryptor {
     pub(super) fn new(
         plugins: &Plugins,
         given: Keys,
-        network: Network,
+        decryption: Decryption,
         is_for_an_app: bool,
     ) -> Self {
         // The operator uses no key of its own machine.
-        let user = (!plugins.has_tenants()).then_some(Holder::this_user as fn() -> _);
+        let user = (decryption.has_machine_keys && !plugins.has_tenants())
+            .then_some(Holder::this_user as fn() -> _);
         Self {
             plugins: plugins.clone(),
-            keyring: Keyring::new(given, user, network).into(),
+            keyring: Keyring::new(given, user, decryption.network).into(),
             is_for_an_app,
             secrets: Mutex::default(),
+            leniency: decryption.leniency,
+            closed: Closed::default(),
         }
     }
 
     /// With the keys that `sops` would find for this user.
     pub fn of_user(plugins: &Plugins) -> Self {
-        Self::new(plugins, Keys::new(), Network::default(), false)
+        let decryption = Decryption {
+            has_machine_keys: true,
+            ..Decryption::default()
+        };
+        Self::new(plugins, Keys::new(), decryption, false)
     }
 
     pub(super) fn keys(&self) -> Keys {
@@ -86,7 +114,12 @@ impl Decryptor {
         let keyring = self.keyring.clone();
         match host.withheld.contains_key(&Right::SecretInputs) {
             true => host,
-            false => Arc::new(KeyHost { host, keyring }),
+            false => Arc::new(KeyHost {
+                host,
+                keyring,
+                leniency: self.leniency,
+                closed: self.closed.clone(),
+            }),
         }
     }
 
@@ -95,7 +128,34 @@ impl Decryptor {
     }
 
     pub(super) fn take_secrets(&self) -> Secrets {
-        std::mem::take(&mut self.secrets())
+        let lacks = self.closed().keys().cloned().collect();
+        Secrets {
+            lacks,
+            ..std::mem::take(&mut self.secrets())
+        }
+    }
+
+    fn closed(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
+        self.closed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// If that is asked for, decrypts the files that Secrets hold in base64.
+    pub(super) fn inside_secrets(&self, file: &mut TextFile) -> Result<()> {
+        if !self.leniency.of_edited_files || !file.text.contains("Secret") {
+            return Ok(());
+        }
+        let documents = Reader::new(true).values(&file.name, &file.text);
+        let objects = documents.unwrap_or_default().into_iter().map(Object);
+        for secret in objects.filter(Object::is_secret) {
+            for (key, encoded) in secret.strings(&["data"]) {
+                let text = super::remembered::decoded(encoded).unwrap_or_default();
+                let name = format!("{}: Secret {}: {key}", file.name, secret.name());
+                if let Some(plain) = self.decrypted(&name, &text)? {
+                    file.text = file.text.replace(encoded, &BASE64_STANDARD.encode(plain));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// For a `sops` step, which replaces each file, or removes it and then adds it under another name.
@@ -113,6 +173,10 @@ impl Decryptor {
 
     fn note(&self, encrypted: &[u8], plain: &[u8]) {
         let encrypted = decode("", encrypted).unwrap_or_default();
+        // Placeholders are no secrets.
+        if (self.closed().values()).any(|mac| !mac.is_empty() && encrypted.contains(mac)) {
+            return;
+        }
         let (plain, mut secrets) = (String::from_utf8_lossy(plain), self.secrets());
         (secrets.values).append(&mut ciphertext::secret_values(&encrypted, &plain));
         let shown = BTreeSet::from_iter(encrypted.lines().map(str::trim));

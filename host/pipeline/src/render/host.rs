@@ -41,6 +41,8 @@ pub struct State {
     pub read: Vec<String>,
     /// Likewise for an App, of all that it has learnt of its input. `read` is stored, and cannot grow.
     pub seen: Option<Vec<String>>,
+    /// What it could not be given offline.
+    pub unfetched: Vec<String>,
 }
 
 impl State {
@@ -71,6 +73,13 @@ impl Host {
     fn fetcher(&self, right: Right, action: &str) -> Result<Arc<Fetcher>, HostError> {
         self.require(right, action)?;
         (self.fetcher.clone()).ok_or_else(|| HostError::not_granted(action))
+    }
+
+    fn fetch_failure(&self, error: anyhow::Error) -> HostError {
+        self.state()
+            .unfetched
+            .extend(super::lacks::unfetched(&error));
+        failure(error)
     }
 
     /// What the user calls the file at `path`.
@@ -213,7 +222,7 @@ impl TemplaterHost for Host {
         let fetcher = self.fetcher(Right::ResolveImage, "resolving image tags")?;
         let image = reference.to_owned();
         let resolve = async move { Ok(fetcher.resolve_image(&image).await?) };
-        let resolved = wait_for(resolve, budget.time).map_err(failure)?;
+        let resolved = wait_for(resolve, budget.time).map_err(|it| self.fetch_failure(it))?;
         self.state().see(reference, resolved.as_bytes());
         Ok(resolved)
     }
@@ -228,7 +237,7 @@ impl TemplaterHost for Host {
                 _ => tokio::task::block_in_place(|| source.unpacked())?,
             })
         };
-        let source = wait_for(fetch, budget.time).map_err(failure)?;
+        let source = wait_for(fetch, budget.time).map_err(|it| self.fetch_failure(it))?;
         let (path, kind) = self.state().tree.mount(&source);
         let kind = entry_kind(kind);
         Ok(Fetched { path, kind })

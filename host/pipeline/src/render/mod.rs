@@ -12,6 +12,7 @@ mod hidden;
 mod host;
 mod install_only;
 mod key_host;
+mod lacks;
 mod lineage;
 mod live_values;
 mod locations;
@@ -46,9 +47,10 @@ use belay_sandbox::{
 use belay_spec::Resource;
 use jiff::Timestamp;
 
-pub(crate) use decryptor::Keys;
+pub(crate) use decryptor::{Decryption, Keys, Leniency};
 pub use decryptor::{Decryptor, Secrets};
 pub use grants::Grant;
+pub use lacks::Lacking;
 pub(crate) use lineage::Provenance;
 pub use outside::Lookups;
 pub(crate) use own::documents as own_documents;
@@ -100,6 +102,8 @@ pub struct Rendering {
     hidden: Vec<Vec<u8>>,
     decrypted: Secrets,
     lines: places::Lines,
+    /// What its last plugin could not be given offline.
+    unfetched: Vec<String>,
 }
 
 impl Rendering {
@@ -113,6 +117,11 @@ impl Rendering {
 
     pub fn decrypted(&self) -> &Secrets {
         &self.decrypted
+    }
+
+    /// The keys in whose place it has placeholders.
+    pub fn lacks(&self) -> impl Iterator<Item = &String> {
+        self.decrypted.lacks.iter()
     }
 
     pub fn hide_secrets(&self, redactor: &mut Redactor) {
@@ -154,8 +163,7 @@ pub struct Renderer {
     pub(crate) hidden: Arc<[Vec<u8>]>,
     /// For SOPS files, beside those of the steps.
     pub(crate) keys: Arc<Keys>,
-    /// For the servers that hold such keys.
-    pub(crate) network: Arc<belay_fetch::Network>,
+    pub(crate) decryption: Arc<Decryption>,
     pub(crate) allow_duplicate_keys: bool,
     /// Objects, as they are rendered, that are no part of the app.
     pub(crate) omitted: Arc<HashSet<ObjectId>>,
@@ -198,11 +206,33 @@ impl Renderer {
             decrypted: Secrets::clone(&self.decrypted),
             ..Rendering::default()
         };
+        let decryptor = Arc::new(self.decryptor(self.stages()));
+        let outcome = self
+            .run_chain(target, &decryptor, &mut rendering)
+            .and_then(|()| {
+                (rendering.files.iter_mut()).try_for_each(|it| decryptor.inside_secrets(it))
+            });
+        rendering.note_decrypted(&decryptor);
+        match outcome {
+            Ok(()) => Ok(rendering),
+            Err(error) => {
+                let lacks = rendering.lacks().cloned().collect();
+                Err(Lacking::around(error, lacks, rendering.unfetched))
+            }
+        }
+    }
+
+    fn run_chain(
+        &self,
+        target: &Target,
+        decryptor: &Arc<Decryptor>,
+        rendering: &mut Rendering,
+    ) -> Result<()> {
         let (steps, files) = match &*self.chain {
-            Chain::Plain(files) => return plain(files.clone(), &self.decryptor(&[]), rendering),
+            Chain::Plain(files) => return plain(files.clone(), decryptor, rendering),
             Chain::Templated { stages, files, .. } => (stages, files),
         };
-        let (decryptor, none) = (Arc::new(self.decryptor(steps)), Resource::default());
+        let none = Resource::default();
         let (mut tree, mut inputs, mut has_output) = (Tree::default(), Vec::new(), false);
         let root = (files.as_ref()).map(|it| stage::directory(&mut tree, "app", ".", it));
         for (place, step) in steps.iter().enumerate() {
@@ -233,7 +263,7 @@ impl Renderer {
             };
             (rendering.hidden).extend(request.secrets.iter().map(|(_, data)| data.clone()));
             let has_keys = !request.secrets.is_empty();
-            let rendered = self.run(step, request, &tree, &decryptor, target, &mut rendering)?;
+            let rendered = self.run(step, request, &tree, decryptor, target, rendering)?;
             match rendered.output {
                 Output::Manifests(files) => {
                     rendering.replace_files(files, &rendered.about);
@@ -259,10 +289,10 @@ impl Renderer {
             }
         }
         match steps.last() {
-            _ if has_output && inputs.is_empty() => Ok(rendering),
+            _ if has_output && inputs.is_empty() => Ok(()),
             Some(last) if is_bundled_sops(&last.entry) => {
                 inputs.extend(root);
-                plain(plain::manifests_in(&tree, &inputs)?, &decryptor, rendering)
+                plain(plain::manifests_in(&tree, &inputs)?, decryptor, rendering)
             }
             last => bail!(
                 "plugin `{}` only changes files; follow it with a templater that renders them",
@@ -279,7 +309,7 @@ impl Renderer {
         Decryptor::new(
             &self.plugins,
             keys.cloned().collect(),
-            (*self.network).clone(),
+            (*self.decryption).clone(),
             is_for_an_app,
         )
     }
@@ -344,7 +374,7 @@ impl Renderer {
                 .is_some()
                 .then(|| keys.chain([told.clone()]).collect()),
             read: vec![told],
-            remembered_bytes: None,
+            ..State::default()
         };
         let mut host = self.host(step, &plugin, &request, state, target)?;
         if request.secrets.is_empty() && !is_bundled_sops(&step.entry) {
@@ -361,6 +391,7 @@ impl Renderer {
         let result = plugin.render(request, served, &mut log);
         let state = std::mem::take(&mut *host.state());
         rendering.read.extend(state.read);
+        rendering.unfetched = state.unfetched;
         rendering.seen.extend(state.seen.into_iter().flatten());
         rendering.note_decrypted(decryptor);
         rendering.remembered.extend(
@@ -455,12 +486,8 @@ fn request_for(target: &Target) -> RenderRequest {
 }
 
 /// For files that no templater renders.
-fn plain(
-    mut files: Vec<TextFile>,
-    decryptor: &Decryptor,
-    mut rendering: Rendering,
-) -> Result<Rendering> {
+fn plain(mut files: Vec<TextFile>, decryptor: &Decryptor, rendering: &mut Rendering) -> Result<()> {
     files.iter_mut().try_for_each(|file| decryptor.text(file))?;
-    rendering.note_decrypted(decryptor);
-    Ok(Rendering { files, ..rendering })
+    rendering.files = files;
+    Ok(())
 }

@@ -81,7 +81,7 @@ impl StackReader {
         }
         let keys = user.secret_inputs.iter().map(|it| key_files(it));
         let keys = keys.collect::<Result<Vec<_>>>()?.concat();
-        let decryptor = Arc::new(Decryptor::new(plugins, keys, Default::default(), false));
+        let decryptor = Arc::new(Decryptor::new(plugins, keys, sources.decryption(), false));
         let mut values = setting.values;
         values.iter_mut().try_for_each(|it| decryptor.text(it))?;
         let host = Host {

@@ -22,6 +22,20 @@ pub struct Setting<'a> {
     pub locate: &'a dyn Fn(&[&str]) -> Declaration,
 }
 
+/// The file has environments, and none of them is the default.
+#[derive(Debug)]
+pub struct NoEnvironment {
+    place: Declaration,
+    pub known: Vec<String>,
+}
+
+impl std::fmt::Display for NoEnvironment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (place, known) = (&self.place, self.known.join(", "));
+        write!(f, "{place}: choose an environment with -e: {known}")
+    }
+}
+
 pub fn stack(mut file: StackFile, setting: &Setting) -> Result<StackSpec> {
     let locate = setting.locate;
     for (name, environment) in &file.environments {
@@ -33,6 +47,7 @@ pub fn stack(mut file: StackFile, setting: &Setting) -> Result<StackSpec> {
             );
         }
     }
+    let environments = Some(file.environments.keys().cloned().collect());
     let mut environment = environment(&mut file, setting)?;
     let cluster = Entry {
         context: environment.context,
@@ -86,6 +101,7 @@ pub fn stack(mut file: StackFile, setting: &Setting) -> Result<StackSpec> {
     Ok(StackSpec {
         name: file.name,
         apps,
+        environments,
     })
 }
 
@@ -103,7 +119,10 @@ fn environment(file: &mut StackFile, setting: &Setting) -> Result<Environment> {
     match (found, setting.environment) {
         (Some(found), _) => Ok(found.unwrap_or_default()),
         (None, None) if known.is_empty() => Ok(Environment::default()),
-        (None, None) => bail!("{place}: choose an environment with -e: {known}"),
+        (None, None) => {
+            let known = file.environments.keys().cloned().collect();
+            bail!(NoEnvironment { place, known })
+        }
         (None, Some(name)) if known.is_empty() => {
             bail!("{place}: there is no environment `{name}`, as the stack has none")
         }

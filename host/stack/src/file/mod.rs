@@ -19,6 +19,7 @@ use serde_path_to_error::Segment;
 use crate::repository::Reach;
 use crate::{Inputs, Request, expand};
 use format::StackFile;
+pub(crate) use members::NoEnvironment;
 use members::Setting;
 
 /// What is read if the entry is a directory.

@@ -1,5 +1,7 @@
 //! The flags that say which stack is meant.
 
+use std::path::PathBuf;
+
 use belay_pipeline::Grant;
 use belay_stack::Selector;
 use clap::Args;
@@ -32,6 +34,9 @@ pub struct StackInput {
     /// Read that git repository from a directory
     #[arg(long, value_name = "URL=DIR")]
     pub repo: Vec<String>,
+    /// Dial no source, registry or key service; what the cache lacks makes an app incomplete
+    #[arg(long)]
+    pub offline: bool,
     /// Do every app that can be done; the exit code is still 1
     #[arg(long)]
     pub keep_going: bool,
@@ -50,6 +55,15 @@ pub struct StackInput {
     /// Allow registries to be reached without TLS
     #[arg(long, hide_short_help = true)]
     pub plain_http: bool,
+    /// Further certificate authorities to trust for all sources and key services
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub ca_file: Option<PathBuf>,
+    /// Public keys of PGP or SSH, of which one must have signed each git source that is fetched
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub git_signers: Option<PathBuf>,
+    /// Sigstore's trusted_root.json, for sources that require a keyless signature
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub trusted_root: Option<PathBuf>,
     /// A file of keys, such as age identities for SOPS
     #[arg(long = "secret-input", value_name = "FILE", hide_short_help = true)]
     pub secret_inputs: Vec<String>,

@@ -13,6 +13,8 @@ pub enum Command {
     List(Preview),
     /// Print the objects of each app; needs no cluster
     Render(Preview),
+    /// Pin each chart range, tag and git ref in the stack's lock file; needs no cluster
+    Lock(StackInput),
     /// Print the JSON Schema of a stack file, for editors
     Schema,
 }

@@ -1,5 +1,7 @@
 //! Turns the flags that name a stack into a request for it.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use belay_dialects::checkouts::Mapping;
 use belay_pipeline::input::{Sources, User};
@@ -7,6 +9,7 @@ use belay_stack::Request;
 
 use crate::Session;
 use crate::args::stack::StackInput;
+use crate::args::{Keyless, text};
 
 impl StackInput {
     /// For the commands that take one.
@@ -40,16 +43,27 @@ impl StackInput {
             is_preview,
             kube_version: self.kube_version.as_ref().map(with_v),
             lookups: None,
+            survey: None,
         })
     }
 
     pub fn sources(&self, session: &Session) -> Result<Sources> {
+        let read = |path: &Option<PathBuf>| path.as_deref().map(text).transpose();
+        let keyless = Keyless {
+            trusted_root: self.trusted_root.clone(),
+            cosign_issuer: None,
+            cosign_subject: None,
+        };
         let user = User {
+            is_offline: self.offline,
+            authorities: read(&self.ca_file)?.unwrap_or_default(),
+            git_signers: read(&self.git_signers)?,
+            trusted_root: keyless.root()?,
             grants: self.grants.clone(),
             secret_inputs: self.secret_inputs.clone(),
             allows_plain_http: self.plain_http,
             ..User::default()
         };
-        Ok(Sources::for_user(session.plugins()?, user))
+        Ok(Sources::for_user(session.plugins()?, user).pinning(None))
     }
 }

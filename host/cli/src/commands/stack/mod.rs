@@ -1,6 +1,7 @@
 //! `belay stack`.
 
 mod input;
+mod lock;
 mod preview;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ pub async fn run(command: Command, session: &Session) -> Result<Exit> {
     match command {
         Command::List(args) => preview::list(&args, session).await,
         Command::Render(args) => preview::render(&args, session).await,
+        Command::Lock(input) => lock::run(&input, session).await,
         Command::Schema => {
             show::print(&format!("{:#}\n", belay_stack::file::schema())).map(|()| Exit::Success)
         }

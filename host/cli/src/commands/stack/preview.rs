@@ -45,6 +45,7 @@ pub async fn list(args: &Preview, session: &Session) -> Result<Exit> {
                 .as_str()
                 .map(|it| format!("{}: {it}", app.title())),
         );
+        warn_of_lacks(app, app.rendered(), session);
         if session.json {
             (line["dependsOn"], line["labels"]) = (json!(needs), json!(member.labels));
             show::print_json(&line)?;
@@ -90,11 +91,7 @@ pub async fn render(args: &Preview, session: &Session) -> Result<Exit> {
     while let Some((app, rendered)) = renders.next().await {
         let (title, mut line) = (app.title(), about(app, Some(&rendered)));
         failures.extend(line["error"].as_str().map(|it| format!("{title}: {it}")));
-        for lack in app.member.incomplete.iter().chain(&rendered.lacks) {
-            session
-                .events
-                .warn(format!("{title} is incomplete: {lack}"));
-        }
+        warn_of_lacks(app, Some(&rendered), session);
         let (applied, consumed) = rendered.split(&app.member);
         if session.json {
             let values =
@@ -120,6 +117,12 @@ pub async fn render(args: &Preview, session: &Session) -> Result<Exit> {
         show::print(&output)?;
     }
     end(&failures)
+}
+
+fn warn_of_lacks(app: &App, rendered: Option<&Rendered>, session: &Session) {
+    for lack in (app.member.incomplete.iter()).chain(rendered.iter().flat_map(|it| &it.lacks)) {
+        (session.events).warn(format!("{} is incomplete: {lack}", app.title()));
+    }
 }
 
 /// What each line of JSON says about its app.

@@ -35,7 +35,10 @@ impl Ssh {
         credentials: &Credentials,
     ) -> Result<Self, Failure> {
         Ok(Self {
-            hops: hop::route(server, credentials).await?,
+            hops: match credentials.network.is_offline {
+                true => Vec::new(),
+                false => hop::route(server, credentials).await?,
+            },
             path: path.into(),
             network: credentials.network.clone(),
             session: None,
@@ -50,6 +53,7 @@ impl Ssh {
     }
 
     async fn start(&mut self, program: &str, more: &str) -> Result<Command, Failure> {
+        self.network.require_online()?;
         let session = match &mut self.session {
             Some(session) => session,
             // A handshake takes much room in a future.
