@@ -140,6 +140,10 @@ impl Session {
         }
     }
 
+    pub fn is_verbose(&self) -> bool {
+        self.global.verbose
+    }
+
     pub fn plugins(&self) -> Result<Plugins> {
         let plugins = Plugins::discover(&self.global.plugin_dir, &self.events)?;
         Ok(plugins.verbose(self.global.verbose))

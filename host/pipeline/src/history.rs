@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use belay_cluster::records::{App, Outcome, Revision, RevisionInfo, Store};
 use belay_directives::DiffMasks;
 use belay_engine::Op;
-use belay_manifest::{Object, ObjectId, Redactor, fold_string_data, mask_secrets};
+use belay_manifest::{Document, Object, ObjectId, Redactor, fold_string_data, mask_secrets};
 
 pub fn find_revision<'a>(
     app: &App,
@@ -106,26 +106,41 @@ pub struct RevisionChange {
 
 pub async fn compare_revisions(store: &Store, numbers: [u64; 2]) -> Result<Vec<RevisionChange>> {
     let history = &store.head().await?.state.history;
-    let mut pairs = BTreeMap::<ObjectId, [Object; 2]>::new();
-    let (mut redactor, mut masks) = (Redactor::default(), DiffMasks::default());
+    let (mut redactor, mut sides) = (Redactor::default(), <[Vec<Document>; 2]>::default());
     if let Some(vault) = store.vault().await? {
         vault.teach(&mut redactor);
     }
-    for (side, number) in numbers.into_iter().enumerate() {
+    for (side, number) in sides.iter_mut().zip(numbers) {
         let info = find_revision(&store.app, history, number)?;
         let revision = as_deployed(store, history, info).await?;
         revision.teach(&mut redactor);
-        let documents = revision.documents;
+        *side = revision.documents;
+    }
+    compare_documents(sides, &[&redactor])
+}
+
+/// With no value of their own Secrets, and none that `redactors` know.
+pub fn compare_documents(
+    sides: [Vec<Document>; 2],
+    redactors: &[&Redactor],
+) -> Result<Vec<RevisionChange>> {
+    // Hooks and objects with a `generateName` may share an ID, so each has a number too.
+    let mut pairs = BTreeMap::<(ObjectId, usize), [Object; 2]>::new();
+    let (mut own, mut masks) = (Redactor::default(), DiffMasks::default());
+    for (side, documents) in sides.into_iter().enumerate() {
         masks.add_from(&documents)?;
-        for mut document in documents {
-            fold_string_data(&mut document.object);
-            redactor.learn(&document.object);
-            let id = document.object.id();
-            pairs.entry(id).or_default()[side] = document.object;
+        let mut counts = BTreeMap::<ObjectId, usize>::new();
+        for Document { mut object, .. } in documents {
+            fold_string_data(&mut object);
+            own.learn(&object);
+            let count = counts.entry(object.id()).or_default();
+            *count += 1;
+            let key = (object.id(), *count);
+            pairs.entry(key).or_default()[side] = object;
         }
     }
     pairs.retain(|_, [before, after]| before != after);
-    let changes = pairs.into_iter().map(|(id, [mut before, mut after])| {
+    let changes = pairs.into_iter().map(|((id, _), [mut before, mut after])| {
         let op = match (before.0.is_null(), after.0.is_null()) {
             (true, _) => Op::Create,
             (_, true) => Op::Delete,
@@ -133,8 +148,10 @@ pub async fn compare_revisions(store: &Store, numbers: [u64; 2]) -> Result<Vec<R
         };
         masks.apply(&mut before, &mut after);
         mask_secrets(&mut before, &mut after);
-        redactor.manifest(&mut before.0);
-        redactor.manifest(&mut after.0);
+        for redactor in redactors.iter().chain([&&own]) {
+            redactor.manifest(&mut before.0);
+            redactor.manifest(&mut after.0);
+        }
         RevisionChange {
             id,
             op,

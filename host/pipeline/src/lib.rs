@@ -21,14 +21,16 @@ mod takeover;
 mod tenancy;
 
 pub use deploy::{Deployed, Deployer, Review};
-pub use history::{RevisionChange, compare_revisions, rollback_target, undo_target};
+pub use history::{
+    RevisionChange, compare_documents, compare_revisions, rollback_target, undo_target,
+};
 pub use imprint::Imprint;
 pub use options::{Logs, Options};
 pub use planning::{Planning, Survey, Wanted};
 pub use plugins::Plugins;
 pub use render::{
-    Decryptor, Grant, Lacking, Lookups, ReaderSetting, Renderer, Rendering, Renewal, Secrets,
-    StackReader, Target,
+    Decryptor, Grant, Lacking, Lookups, ReaderSetting, RenderCache, Renderer, Rendering, Renewal,
+    Secrets, StackReader, Target,
 };
 pub use rule::consult;
 pub use saved::SavedPlan;

@@ -18,11 +18,11 @@ use belay_sandbox::{
 };
 use serde_json::Value;
 
-use crate::Grant;
 use crate::plugin_log::PluginLog;
 use crate::pull::{pull, pull_into_memory};
 use crate::rule::PluginRule;
 use crate::tenancy::Tenancy;
+use crate::{Grant, RenderCache};
 
 #[derive(Clone)]
 pub struct Plugins {
@@ -35,6 +35,9 @@ pub struct Plugins {
     tenancy: Option<Arc<Tenancy>>,
     /// None is pulled.
     pub(crate) is_offline: bool,
+    /// Pulls them in place of the user, whose logins and cache then stay untouched.
+    pub(crate) puller: Option<Arc<Fetcher>>,
+    pub(crate) render_cache: Option<Arc<RenderCache>>,
 }
 
 impl Plugins {
@@ -49,6 +52,8 @@ impl Plugins {
             configured: Vec::new(),
             tenancy: None,
             is_offline: false,
+            puller: None,
+            render_cache: None,
         })
     }
 
@@ -151,8 +156,9 @@ impl Plugins {
         if let (Some(source), Some(digest)) = (&need.source, &need.digest)
             && self.catalog.get(name).is_err()
         {
-            let pulled = match &self.tenancy {
-                Some(it) => pull_into_memory(name, source, digest, limits, &it.fetcher).await,
+            let of_tenants = self.tenancy.as_ref().map(|it| &it.fetcher);
+            let pulled = match of_tenants.or(self.puller.as_deref()) {
+                Some(fetcher) => pull_into_memory(name, source, digest, limits, fetcher).await,
                 None => pull(name, source, digest, limits, self.is_offline).await,
             };
             self.catalog.add(pulled.with_context(|| {

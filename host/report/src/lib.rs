@@ -3,6 +3,7 @@
 //! Text from files, plugins and clusters passes through [`printable`] on its
 //! way, and colour never carries meaning alone.
 
+mod branch;
 pub mod diff;
 mod ending;
 mod markdown;
@@ -14,6 +15,7 @@ use belay_engine::LogLine;
 use belay_manifest::printable;
 use console::Style;
 
+pub use branch::BranchView;
 pub use ending::Ending;
 pub use plan::{Diffs, PlanView, revision_changes, revision_changes_json};
 pub use table::Table;

@@ -11,13 +11,13 @@ use super::plan::{
 };
 
 /// GitHub takes 65,536 characters.
-const MAX_BYTES: usize = 60_000;
-const MAX_LIST_BYTES: usize = MAX_BYTES / 3;
-const MAX_DATA_BYTES: usize = MAX_BYTES / 6;
+pub(super) const MAX_BYTES: usize = 60_000;
+pub(super) const MAX_LIST_BYTES: usize = MAX_BYTES / 3;
+pub(super) const MAX_DATA_BYTES: usize = MAX_BYTES / 6;
 /// So that one large object leaves room for the others.
 const MAX_DIFF_BYTES: usize = 8_000;
 const MAX_LINE_CHARS: usize = 400;
-const ROOM_FOR_CLOSING: usize = 200;
+pub(super) const ROOM_FOR_CLOSING: usize = 200;
 
 impl PlanView {
     pub fn markdown(&self, plan: &Plan) -> String {
@@ -93,7 +93,7 @@ fn append_list<'a>(text: &mut String, changes: impl Iterator<Item = &'a Change>,
 }
 
 /// Returns how many pieces were left out.
-fn append_while_it_fits(
+pub(super) fn append_while_it_fits(
     text: &mut String,
     mut pieces: impl Iterator<Item = String>,
     limit: usize,
@@ -124,7 +124,7 @@ fn delimiter(text: &str, at_least: usize) -> String {
     )
 }
 
-fn span(text: &str) -> String {
+pub(super) fn span(text: &str) -> String {
     let text = cut(&printable(text));
     let (ticks, space) = (
         delimiter(&text, 1),
@@ -133,7 +133,7 @@ fn span(text: &str) -> String {
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
-fn fence(lines: &[String]) -> String {
+pub(super) fn fence(lines: &[String]) -> String {
     let mut body = String::new();
     let left_out = append_while_it_fits(
         &mut body,

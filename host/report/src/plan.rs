@@ -151,7 +151,7 @@ pub(super) fn compared_locally(changes: &[Change]) -> Option<String> {
     })
 }
 
-fn section(op: Op, id: &ObjectId, remarks: &[String], lines: &[String]) -> String {
+pub(super) fn section(op: Op, id: &ObjectId, remarks: &[String], lines: &[String]) -> String {
     let style = match op {
         Op::Create => Style::new().green(),
         Op::Delete | Op::Replace => Style::new().red(),

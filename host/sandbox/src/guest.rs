@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sha2::{Digest, Sha256};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
 
 use crate::limits::STACK_BYTES;
@@ -25,7 +26,7 @@ pub(crate) struct Guest {
     /// Made on first use: Rust plugins never touch it.
     pub(crate) wasi: Option<Wasi>,
     /// Present during a render only.
-    host: Option<Arc<dyn TemplaterHost>>,
+    pub(crate) host: Option<Arc<dyn TemplaterHost>>,
     limits: Limits,
     memory_bytes: usize,
     /// The same, from what all calls of the process share.
@@ -77,6 +78,13 @@ pub(crate) fn run<T>(
     let result = call(&mut store);
     store.into_data().log.move_to(log);
     result.map_err(|error| diagnose(&error, output_bytes))
+}
+
+/// As hard to guess as `seed`.
+pub(crate) fn bytes_from(seed: &str, count: usize) -> Vec<u8> {
+    let start = Sha256::new_with_prefix(seed);
+    let block = |number: u64| start.clone().chain_update(number.to_le_bytes()).finalize();
+    (0..).flat_map(block).take(count).collect()
 }
 
 fn diagnose(error: &wasmtime::Error, output_bytes: usize) -> Problem {

@@ -6,6 +6,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 pub trait TemplaterHost: Send + Sync {
     fn kind_of(&self, path: &str) -> Result<EntryKind, HostError>;
 
@@ -46,6 +48,11 @@ pub trait TemplaterHost: Send + Sync {
     fn call(&self, name: &str, _argument: &str, _budget: Budget) -> Result<String, HostError> {
         Err(HostError::no_call(name))
     }
+
+    /// What the plugin's next random bytes follow from, if they are to be the same in another call.
+    fn next_seed(&self) -> Option<String> {
+        None
+    }
 }
 
 /// What is left of the render's host-call limits. The sandbox cannot interrupt
@@ -56,20 +63,20 @@ pub struct Budget {
     pub time: Duration,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum EntryKind {
     File,
     Directory,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct DirEntry {
     pub name: String,
     pub kind: EntryKind,
 }
 
 /// One object, or without a name a list.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     pub api_version: String,
     pub kind: String,
@@ -78,7 +85,7 @@ pub struct Query {
 }
 
 /// A source to add to the tree.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remote {
     /// `git`, `http`, `oci` or `chart`.
     pub kind: String,
@@ -89,21 +96,21 @@ pub struct Remote {
 }
 
 /// Where a fetched source is in the tree.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Fetched {
     pub path: String,
     pub kind: EntryKind,
 }
 
 /// Goes to the plugin, which decides whether the render can go on.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize)]
 #[error("{message}")]
 pub struct HostError {
     pub kind: HostErrorKind,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum HostErrorKind {
     NotFound,
     NotGranted,

@@ -1,6 +1,8 @@
 //! Keeps a bounded part of what a plugin logs, for the caller to show or drop.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Level {
     Debug,
     Info,
@@ -8,7 +10,7 @@ pub enum Level {
 }
 
 /// The text is the plugin's: redact and escape it for display.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogLine {
     pub level: Level,
     pub message: String,

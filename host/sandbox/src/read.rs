@@ -1,9 +1,11 @@
 //! What a reader is asked, free of any contract version.
 
+use serde::Serialize;
+
 use crate::{EntryKind, TextFile};
 
 /// Not `Debug`: values and objects must not reach a log.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct ReadRequest {
     /// The repository's path for the [`TemplaterHost`](crate::TemplaterHost).
     pub root: String,
@@ -18,14 +20,14 @@ pub struct ReadRequest {
     pub rendered: Vec<RenderedApp>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize)]
 pub struct RenderedApp {
     pub id: String,
     pub objects: Vec<RenderedObject>,
     pub lacks: Vec<String>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize)]
 pub struct RenderedObject {
     /// JSON text.
     pub object: String,

@@ -2,10 +2,12 @@
 
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use crate::EntryKind;
 
 /// Not `Debug`: values and secrets must not reach a log.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct RenderRequest {
     pub app: String,
     pub namespace: String,
@@ -51,14 +53,14 @@ impl RenderRequest {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Action {
     Install,
     Upgrade,
 }
 
 /// One `-f` argument.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Input {
     /// Its path for the [`TemplaterHost`](crate::TemplaterHost).
     pub path: String,
@@ -68,14 +70,14 @@ pub struct Input {
 }
 
 /// Text, and the name of the file that it came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TextFile {
     pub name: String,
     pub text: String,
 }
 
 /// One source of values, unparsed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum ValueLayer {
     File(TextFile),
     Set(String),
@@ -84,7 +86,7 @@ pub enum ValueLayer {
     SetFile { key: String, data: Vec<u8> },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rendered {
     pub output: Output,
     /// To show after a deploy.
@@ -93,14 +95,14 @@ pub struct Rendered {
     pub about: serde_json::Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Output {
     Manifests(Vec<TextFile>),
     /// Changes to the tree that later steps see.
     Tree(Vec<FileChange>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileChange {
     /// As the plugin gave it: check it like any path that a plugin reads.
     pub path: String,

@@ -9,11 +9,13 @@ use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 use wasmtime_wasi::clocks::WasiClocksView;
 use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
-use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{Deterministic, HostWallClock, WasiCtx, WasiCtxView, WasiView};
 
-use crate::guest::{Guest, MAX_HANDLES};
+use crate::guest::{Guest, MAX_HANDLES, bytes_from};
 
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
+/// They repeat. With a prime number of them, a search for a key meets new candidates all the same.
+const SEEDED_BYTES: usize = 65_537;
 
 pub(crate) struct Wasi {
     context: WasiCtx,
@@ -29,8 +31,15 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> 
 }
 
 impl Wasi {
-    fn new() -> Self {
-        let context = WasiCtx::builder()
+    fn new(seed: Option<String>) -> Self {
+        let mut builder = WasiCtx::builder();
+        if let Some(seed) = seed {
+            let bytes = bytes_from(&seed, SEEDED_BYTES);
+            builder.secure_random(Deterministic::new(bytes.clone()));
+            builder.insecure_random(Deterministic::new(bytes));
+            builder.insecure_random_seed(0);
+        }
+        let context = builder
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
@@ -45,7 +54,8 @@ impl Wasi {
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let wasi = self.wasi.get_or_insert_with(Wasi::new);
+        let seed = || self.host.as_ref()?.next_seed();
+        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(seed()));
         WasiCtxView {
             ctx: &mut wasi.context,
             table: &mut wasi.table,

@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use belay_pipeline::Plugins;
 use belay_spec::fits;
-use walkdir::WalkDir;
 
 use crate::{Repository, file};
 
@@ -20,22 +19,17 @@ pub enum Choice {
 
 pub fn choose(repository: &Repository, plugins: &Plugins) -> Result<Choice> {
     let (entry, shown) = (
-        repository.root.join(&repository.entry),
+        Path::new(&repository.entry),
         repository.shown(&repository.entry),
     );
     let mut readers = Vec::new();
     for (entry, description) in plugins.all() {
         readers.extend(description?.reader.map(|it| (entry.name(), it)));
     }
-    let below = WalkDir::new(&entry)
-        .min_depth(1)
-        .max_depth(1)
-        .sort_by_file_name();
     let below = Vec::from_iter(
-        below
-            .into_iter()
-            .flatten()
-            .map(|it| it.file_name().to_owned()),
+        repository
+            .below_entry(1)
+            .filter_map(|it| Some(it.file_name()?.to_owned())),
     );
     if let Some(name) = below
         .iter()
@@ -44,7 +38,8 @@ pub fn choose(repository: &Repository, plugins: &Plugins) -> Result<Choice> {
         let path = Path::new(&repository.entry).join(name);
         return Ok(Choice::StackFile(path.display().to_string()));
     }
-    let names = below.iter().map(AsRef::as_ref).chain(entry.file_name());
+    let whole = repository.root.join(entry);
+    let names = below.iter().map(AsRef::as_ref).chain(whole.file_name());
     let names =
         Vec::from_iter(names.map(|it: &std::ffi::OsStr| it.to_string_lossy().to_lowercase()));
     let is_marked = |marker: &String| names.iter().any(|it| fits(&marker.to_lowercase(), it));
@@ -53,13 +48,13 @@ pub fn choose(repository: &Repository, plugins: &Plugins) -> Result<Choice> {
             .iter()
             .filter(|it| it.1.markers.iter().any(is_marked)),
     );
-    if found.is_empty() && (repository.is_directory || !file::looks_like_one(&text_of(&entry))) {
-        let files = WalkDir::new(&entry).sort_by_file_name().into_iter();
-        let files = files.filter_entry(|it| it.file_name() != ".git").flatten();
-        let files =
-            files.filter(|it| it.file_type().is_file() && (it.depth() == 0 || is_yaml(it.path())));
+    if found.is_empty()
+        && (repository.is_directory || !file::looks_like_one(&text_of(repository, entry)))
+    {
+        let files = repository.below_entry(usize::MAX).filter(|it| is_yaml(it));
+        let files = files.chain((!repository.is_directory).then(|| entry.into()));
         let mut counts = vec![0_usize; readers.len()];
-        for text in files.take(MOST_SEARCHED).map(|it| text_of(it.path())) {
+        for text in files.take(MOST_SEARCHED).map(|it| text_of(repository, &it)) {
             for (count, (_, reader)) in counts.iter_mut().zip(&readers) {
                 *count += usize::from(reader.signatures.iter().any(|it| text.contains(it)));
             }
@@ -92,8 +87,8 @@ fn is_yaml(path: &Path) -> bool {
 
 /// After a line break, so that a signature can ask for the start of a line. Whoever reads the
 /// file in earnest reports what is wrong with it.
-fn text_of(path: &Path) -> String {
-    let bytes = belay_budget::read_file(path).unwrap_or_default();
+fn text_of(repository: &Repository, path: &Path) -> String {
+    let bytes = repository.read(path).ok().flatten().unwrap_or_default();
     format!(
         "\n{}",
         belay_manifest::decode("", &bytes).unwrap_or_default()

@@ -4,13 +4,11 @@
 //! the whole stack. So an app is rendered again only if its spec has changed.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay_engine::Events;
-use belay_fetch::Source;
-use belay_manifest::{Redactor, decode, digest};
+use belay_manifest::{MAX_INPUT_BYTES, Redactor, decode, digest};
 use belay_pipeline::input::Sources;
 use belay_pipeline::{ReaderSetting, StackReader};
 use belay_sandbox::{RenderedApp, RenderedObject, TextFile};
@@ -124,8 +122,15 @@ async fn by_reader(name: &str, request: &Request, inputs: &Inputs) -> Result<(St
 fn setting(name: &str, request: &Request, inputs: &Inputs) -> Result<ReaderSetting> {
     let repository = &inputs.repository;
     let values = request.values.iter().map(|name| {
-        let bytes = belay_budget::read_file(Path::new(name))
-            .with_context(|| format!("cannot read `{name}`"))?;
+        let source = inputs.sources.local(name)?;
+        ensure!(
+            !source.is_directory(),
+            "--values takes a file, and `{name}` is a directory"
+        );
+        let (_, bytes) = source
+            .read(&mut { MAX_INPUT_BYTES })?
+            .pop()
+            .unwrap_or_default();
         let (name, text) = (name.clone(), decode(name, &bytes)?.into_owned());
         Ok(TextFile { name, text })
     });
@@ -139,8 +144,10 @@ fn setting(name: &str, request: &Request, inputs: &Inputs) -> Result<ReaderSetti
         Ok((key.into(), value.into()))
     });
     Ok(ReaderSetting {
-        root: Source::local(&repository.shown(""))?,
-        surroundings: Source::local(&repository.shown(repository.directory()))?,
+        root: inputs.sources.local(&repository.shown(""))?,
+        surroundings: inputs
+            .sources
+            .local(&repository.shown(repository.directory()))?,
         entry: repository.entry.clone(),
         is_directory: repository.is_directory,
         environment: request.environment.clone(),
@@ -208,7 +215,7 @@ pub(crate) fn admit(spec: &mut StackSpec, reach: &Reach) -> Result<()> {
     Ok(())
 }
 
-fn input_digest(member: &Member) -> String {
+pub(crate) fn input_digest(member: &Member) -> String {
     let spec = &member.spec;
     let input = json!([
         spec.name,

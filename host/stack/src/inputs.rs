@@ -60,7 +60,10 @@ pub fn has_objects(member: &Member) -> bool {
 
 impl Inputs {
     pub(crate) fn new(request: &Request, sources: &Sources, events: &Events) -> Result<Self> {
-        let repository = Repository::around(&request.entry)?;
+        let repository = match sources.confinement() {
+            Some(it) => Repository::in_snapshot(&request.entry, it.snapshot.clone())?,
+            None => Repository::around(&request.entry)?,
+        };
         let lock = Lock::open(request, &repository, sources.plugins())?;
         let sources = sources.pinning(lock.ledger(None, &repository));
         let sources = sources.with_placeholders(request.is_preview);
@@ -77,6 +80,11 @@ impl Inputs {
 
     pub(crate) fn warn_of_unused_directories(&self, members: &[Member]) {
         self.stand_ins.warn_of_unused(members, &self.events);
+    }
+
+    /// With each directory in the place of its repository.
+    pub(crate) fn sources_of(&self, member: &Member) -> Vec<belay_spec::Source> {
+        self.stand_ins.apply(member, &self.events).sources
     }
 
     pub(crate) fn hide(&self, decrypted: &Secrets) {
@@ -115,7 +123,7 @@ impl Inputs {
         }
         let mut rendered = self.try_render(member).await.unwrap_or_else(|error| {
             let (lacks, is_cause) = Lacking::of(&error);
-            let hint = belay_pipeline::hint(&error).map(|it| format!("; {it}"));
+            let hint = self.sources.hint(&error).map(|it| format!("; {it}"));
             Rendered {
                 error: (!is_cause)
                     .then(|| names::in_text(&format!("{error:#}{}", hint.unwrap_or_default()))),

@@ -4,6 +4,7 @@
 //! entry ── reader or stack file ──▶ StackSpec ── render, and read again ──▶ Stack ── select ──▶ apps
 //! ```
 
+pub mod base;
 mod choose;
 mod expand;
 pub mod file;

@@ -2,11 +2,14 @@
 //!
 //! A stack may be a stranger's, so no path that it names leads out, by `..` or by a link.
 
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use belay_fetch::{Checkout, Remote, shown_url};
+use belay_fetch::{Checkout, Kind, Remote, Snapshot, shown_url};
 use belay_spec::{Member, Origin, Values, route};
+use walkdir::WalkDir;
 
 pub struct Repository {
     /// The enclosing repository; or else the working directory, if the entry is in that; or else
@@ -16,6 +19,32 @@ pub struct Repository {
     pub entry: String,
     pub is_directory: bool,
     working_directory: PathBuf,
+    /// Stands for the disk below `root`.
+    snapshot: Option<Arc<Snapshot>>,
+}
+
+/// The checkout that `path` is in, and its path in that. No link in a checkout is followed, as a
+/// branch may have put it there.
+pub(crate) fn in_checkout(path: &Path) -> Option<(Checkout, String)> {
+    let path = std::path::absolute(path).ok()?;
+    let (mut real, mut parts) = (PathBuf::new(), path.components());
+    while let Some(part) = parts.clone().next() {
+        let next = real.join(part);
+        let is_own_link = next.is_symlink() && Checkout::around(&real).is_some();
+        match next.canonicalize() {
+            Ok(next) if !is_own_link => real = next,
+            _ => break,
+        }
+        parts.next();
+    }
+    let checkout = Checkout::around(&real)?;
+    let below = PathBuf::from_iter(
+        real.strip_prefix(&checkout.root)
+            .ok()?
+            .components()
+            .chain(parts),
+    );
+    Some((checkout, below.to_str()?.into()))
 }
 
 impl Repository {
@@ -35,7 +64,77 @@ impl Repository {
             is_directory,
             root,
             working_directory: here,
+            snapshot: None,
         })
+    }
+
+    /// `snapshot` is of the checkout that holds `entry`.
+    pub(crate) fn in_snapshot(entry: &str, snapshot: Arc<Snapshot>) -> Result<Self> {
+        let (checkout, path) = in_checkout(entry.as_ref()).context("it is in no git checkout")?;
+        let real = snapshot.real_path(&path);
+        let real =
+            real.with_context(|| format!("`{entry}` is a link that leads out of the checkout"))?;
+        let kind = snapshot.kind_of(&real);
+        let kind = kind.with_context(|| format!("git ignores or does not track `{entry}`"))?;
+        Ok(Self {
+            root: checkout.root,
+            entry: or_dot(real.as_ref()),
+            is_directory: kind == Kind::Directory,
+            working_directory: Path::new(".").canonicalize()?,
+            snapshot: Some(snapshot),
+        })
+    }
+
+    /// A file below the root, if it is there. It may not be a link, which could lead out.
+    pub(crate) fn read(&self, relative: &Path) -> io::Result<Option<Vec<u8>>> {
+        if let Some(snapshot) = &self.snapshot {
+            let path =
+                belay_fetch::clean_path(&relative.to_string_lossy()).map_err(io::Error::other)?;
+            return snapshot
+                .kind_of(&path)
+                .map(|_| snapshot.read(&path))
+                .transpose();
+        }
+        let path = self.root.join(relative);
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Ok(it) if !it.is_file() => Err(io::Error::other("it is not a regular file")),
+            found => found.and_then(|_| belay_budget::read_file(&path)).map(Some),
+        }
+    }
+
+    /// What is at most `depth` levels below the entry, in order and relative to the root.
+    pub(crate) fn below_entry(&self, depth: usize) -> Box<dyn Iterator<Item = PathBuf> + '_> {
+        let Some(snapshot) = &self.snapshot else {
+            let all = WalkDir::new(self.root.join(&self.entry))
+                .min_depth(1)
+                .max_depth(depth);
+            let all = all.sort_by_file_name().into_iter();
+            let all = all.filter_entry(|it| it.file_name() != ".git").flatten();
+            return Box::new(
+                all.filter_map(|it| Some(it.path().strip_prefix(&self.root).ok()?.into())),
+            );
+        };
+        let top = self
+            .entry
+            .strip_prefix('.')
+            .filter(|it| it.is_empty())
+            .unwrap_or(&self.entry);
+        let parts = Path::new(top).iter().count().saturating_add(depth);
+        let paths = snapshot.paths(top).unwrap_or_default().into_iter();
+        Box::new(paths.map(move |it| it.split('/').take(parts).collect()))
+    }
+
+    /// `relative` with each link in it followed, unless that leads out, and whether it exists.
+    fn resolve(&self, relative: &str) -> Option<(PathBuf, bool)> {
+        let path = self.root.join(relative);
+        let Some(snapshot) = &self.snapshot else {
+            // Through a link that leads out, a missing file must look like any other.
+            let nearest = path.ancestors().find_map(|it| it.canonicalize().ok())?;
+            return Some((nearest.strip_prefix(&self.root).ok()?.into(), path.exists()));
+        };
+        let real = snapshot.real_path(path.strip_prefix(&self.root).ok()?.to_str()?)?;
+        Some((real.clone().into(), snapshot.kind_of(&real).is_some()))
     }
 
     /// The entry, or the directory that holds it, relative to the root.
@@ -166,21 +265,23 @@ impl Reach<'_> {
 
     fn path(&self, relative: &str) -> Result<String> {
         let (repository, root) = (self.repository, &self.repository.root);
-        let path = root.join(relative);
-        // Through a link that leads out, a missing file must look like any other.
-        let nearest = path.ancestors().find_map(|it| it.canonicalize().ok());
-        let below = nearest.as_ref().and_then(|it| it.strip_prefix(root).ok());
-        let below = below.filter(|it| it.iter().all(|part| !part.eq_ignore_ascii_case(".git")));
-        let Some(below) = below else {
+        let is_served = |it: &Path| it.iter().all(|part| !part.eq_ignore_ascii_case(".git"));
+        let Some((below, exists)) = repository.resolve(relative).filter(|it| is_served(&it.0))
+        else {
             bail!(
                 "`{relative}` is outside `{}` (the enclosing repository, or else the working directory), or in `.git`",
                 root.display()
             );
         };
+        let or_else = repository
+            .snapshot
+            .as_ref()
+            .map(|_| ", or git ignores or does not track it");
         ensure!(
-            path.exists(),
-            "`{}` does not exist",
-            repository.shown(relative)
+            exists,
+            "`{}` does not exist{}",
+            repository.shown(relative),
+            or_else.unwrap_or_default()
         );
         let own = repository.directory();
         if let Some(advice) = self.lacks_read_above {

@@ -90,7 +90,8 @@ impl Snapshot {
         open().map_err(unreadable(name))
     }
 
-    fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+    /// `path` has no `.` or `..` in it.
+    pub fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         let whole = self.below("")?;
         let node = whole.entry(path).map(|it| it.node().as_ref());
         match node.or(whole.flaw_above(path).map(Err)) {

@@ -1,4 +1,4 @@
-//! Keeps what a user has downloaded for later runs, within a bound.
+//! Keeps what a user has downloaded or rendered for later runs, within a bound.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,17 +12,20 @@ const BYTES_BETWEEN_SWEEPS: u64 = MAX_BYTES / 8;
 const SPARE_BYTES: usize = 128 << 20;
 const BLOCK_BYTES: u64 = 4096;
 
+type Open = Box<dyn FnOnce() -> Option<Cache> + Send>;
+
 pub struct DiskCache {
-    cache: LazyLock<Option<Cache>>,
+    cache: LazyLock<Option<Cache>, Open>,
     written: AtomicU64,
     /// For a machine with nowhere to write.
     spare: MemoryCache,
 }
 
-impl Default for DiskCache {
-    fn default() -> Self {
+impl DiskCache {
+    /// `name` is its directory among Belay's caches.
+    pub fn named(name: &'static str) -> Self {
         Self {
-            cache: LazyLock::new(|| Cache::open(&default_cache_dir()?, "sources")),
+            cache: LazyLock::new(Box::new(move || Cache::open(&default_cache_dir()?, name))),
             written: AtomicU64::default(),
             spare: MemoryCache::new(SPARE_BYTES),
         }

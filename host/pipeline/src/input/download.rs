@@ -95,7 +95,7 @@ impl Resolved {
     }
 
     async fn local(&self, path: &str, is_in_tree: bool) -> Result<Source> {
-        let source = Source::local(path)?;
+        let source = self.job.sources.local(path)?;
         let Some(directory) = source.directory_on_disk().filter(|_| is_in_tree) else {
             return Ok(source);
         };
@@ -104,8 +104,8 @@ impl Resolved {
     }
 
     async fn part_of(&self, checkout: &Path, path: &str) -> Result<Source> {
-        let (snapshot, path) = (
-            self.job.sources.repositories.checkout(checkout),
+        let ((snapshot, top), path) = (
+            self.job.sources.checkout(checkout).await?,
             clean_path(path)?,
         );
         let name = match self.job.is_in_stack() {
@@ -113,7 +113,7 @@ impl Resolved {
             true => path.clone(),
             false => checkout.join(&path).display().to_string(),
         };
-        Ok(snapshot.await?.source(&name, "", &path)?)
+        Ok(snapshot.source(&name, &top, &path)?)
     }
 
     /// Of a repository or the like, with its name: of `directory`, or else of the one in the spec.

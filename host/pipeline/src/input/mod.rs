@@ -8,6 +8,7 @@
 //! [`Resolved::fingerprint`] is the last one's can stop there.
 
 mod check;
+mod confinement;
 mod disk_cache;
 mod download;
 mod images;
@@ -23,6 +24,8 @@ mod values;
 
 pub use belay_fetch::{AddressPolicy, Files, Network, Proxies};
 pub use check::check;
+pub use confinement::Confinement;
+pub(crate) use disk_cache::DiskCache;
 pub use download::Fetched;
 pub use references::{Content, NoReferences, Reference, ReferenceKind, References};
 pub use resolve::Resolved;

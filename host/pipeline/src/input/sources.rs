@@ -7,14 +7,14 @@ use belay_engine::Events;
 use belay_fetch::cloud::{self, Clouds, Identity, ServiceAccount};
 use belay_fetch::oci::TrustedRoot;
 use belay_fetch::{
-    Cache, Credentials, Fetcher, Ledger, Listings, Login, MemoryCache, Network, Pins,
+    AddressPolicy, Cache, Credentials, Fetcher, Ledger, Listings, Login, MemoryCache, Network, Pins,
 };
 use belay_spec::AppSpec;
 
 use super::disk_cache::DiskCache;
 use super::images::FollowedTags;
 use super::repositories::Repositories;
-use super::{AllowedPlugin, NoReferences};
+use super::{AllowedPlugin, Confinement, NoReferences};
 use crate::render::{Grant, Leniency};
 use crate::tenancy::Tenancy;
 use crate::{Plugins, Renderer};
@@ -68,6 +68,11 @@ pub struct User {
     pub is_offline: bool,
     /// SOPS files are opened with `secret_inputs` alone, and with no key or login of this machine.
     pub withholds_machine_keys: bool,
+    /// Sources are fetched with `logins` alone.
+    pub withholds_logins: bool,
+    /// The input may be a stranger's. No link-local or metadata address is dialled for it, and a
+    /// variable that is not allowed counts as unset.
+    pub is_guarded: bool,
 }
 
 /// Cheap to clone.
@@ -83,6 +88,7 @@ pub struct Sources {
     identity: Option<Identity>,
     pub(super) followed: Arc<FollowedTags>,
     pub(super) repositories: Arc<Repositories>,
+    pub(super) confinement: Option<Arc<Confinement>>,
     cache: Arc<dyn Cache>,
     listings: Option<Listings>,
     /// How old a listing may be.
@@ -111,6 +117,7 @@ impl Sources {
             network: settings.network.into(),
             followed: Arc::default(),
             repositories: Arc::default(),
+            confinement: None,
             cache,
             listings: Some(Listings::default()),
             patience: Duration::ZERO,
@@ -131,7 +138,8 @@ impl Sources {
             network: Arc::default(),
             followed: Arc::default(),
             repositories: Arc::default(),
-            cache: Arc::new(DiskCache::default()),
+            confinement: None,
+            cache: Arc::new(DiskCache::named("sources")),
             listings: None,
             patience: Duration::ZERO,
             pins: None,
@@ -146,11 +154,14 @@ impl Sources {
         if let Some(user) = &mut sources.user {
             change(Arc::make_mut(user));
             sources.plugins.is_offline = user.is_offline;
-            if sources.network.authorities != user.authorities {
+            if sources.network.authorities != user.authorities
+                || sources.network.policy.is_some() != user.is_guarded
+            {
                 sources.network = Arc::default();
             }
             let network = Arc::make_mut(&mut sources.network);
             network.is_offline = user.is_offline;
+            network.policy = user.is_guarded.then(AddressPolicy::with_loopback);
             network.authorities.clone_from(&user.authorities);
         }
         sources
@@ -236,7 +247,10 @@ impl Sources {
                 ..Credentials::default()
             });
         };
-        let mut credentials = Credentials::of_user()?;
+        let mut credentials = match user.withholds_logins {
+            true => Credentials::default(),
+            false => Credentials::of_user()?,
+        };
         credentials.network = Network::clone(&self.network);
         credentials.allows_plain_http = user.allows_plain_http;
         (user.logins.iter().cloned()).for_each(|login| credentials.prefer(login));

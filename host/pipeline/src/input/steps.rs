@@ -82,7 +82,7 @@ impl Fetched {
         };
         Ok(Renderer {
             chain: chain.into(),
-            plugins: job.sources.plugins().clone(),
+            plugins: job.sources.plugins().clone().into(),
             fetcher: self.fetcher.clone(),
             events: events.clone(),
             provenance: self.provenance().into(),

@@ -77,6 +77,6 @@ impl Fetched {
         }
         let has_user = self.resolved.job.sources.user.is_some();
         ensure!(has_user, "the operator reads no local files");
-        Ok(Source::local(name)?)
+        self.resolved.job.sources.local(name)
     }
 }

@@ -1,6 +1,6 @@
 //! What one templater may ask for: its files, its remembered values, and whatever it is granted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use belay_fetch::oci::Digest;
@@ -31,7 +31,7 @@ pub struct Host {
     pub variables: Option<Vec<String>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     pub tree: Tree,
     pub remembered: BTreeMap<String, String>,
@@ -43,6 +43,8 @@ pub struct State {
     pub seen: Option<Vec<String>>,
     /// What it could not be given offline.
     pub unfetched: Vec<String>,
+    /// The variables that are set and not allowed, if those are to count as unset.
+    pub withheld_variables: Option<BTreeSet<String>>,
 }
 
 impl State {
@@ -211,6 +213,10 @@ impl TemplaterHost for Host {
         let value = std::env::var_os(&name).map(|it| it.to_string_lossy().into_owned());
         // To take it for unset would give other manifests than the user means.
         if value.is_some() && !allowed.iter().any(|it| belay_spec::fits(it, &name)) {
+            if let Some(withheld) = &mut self.state().withheld_variables {
+                withheld.insert(name);
+                return Ok("null".into());
+            }
             let mut refusal = HostError::not_granted(&format!("reading the variable {name}"));
             refusal.message += &format!("; pass --allow-env {name}, or unset it");
             return Err(refusal);

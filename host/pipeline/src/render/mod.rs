@@ -1,6 +1,7 @@
 //! Runs the chain of templaters, and reads its output as objects.
 
 mod alignment;
+mod cache;
 mod ciphertext;
 mod clock;
 mod decryptor;
@@ -47,6 +48,7 @@ use belay_sandbox::{
 use belay_spec::Resource;
 use jiff::Timestamp;
 
+pub use cache::RenderCache;
 pub(crate) use decryptor::{Decryption, Keys, Leniency};
 pub use decryptor::{Decryptor, Secrets};
 pub use grants::Grant;
@@ -62,6 +64,7 @@ pub(crate) use rotation::matches_key;
 pub(crate) use stage::{COPIES_OF_VALUES, Layer, Mount, Stage};
 
 use crate::{Advised, Plugins};
+use cache::Call;
 use decryptor::is_bundled_sops;
 use grants::{Grantee, Right};
 use host::{Host, State};
@@ -154,7 +157,7 @@ pub(crate) enum Chain {
 #[derive(Clone)]
 pub struct Renderer {
     pub(crate) chain: Arc<Chain>,
-    pub(crate) plugins: Plugins,
+    pub(crate) plugins: Arc<Plugins>,
     pub(crate) fetcher: Arc<Fetcher>,
     pub(crate) events: Events,
     pub(crate) provenance: Arc<Provenance>,
@@ -388,7 +391,14 @@ impl Renderer {
             true => decryptor.with_keys(host.clone()),
             false => host.clone(),
         };
-        let result = plugin.render(request, served, &mut log);
+        let call = Call {
+            plugins: &self.plugins,
+            plugin: &plugin,
+            host: &host,
+            served,
+            log: &mut log,
+        };
+        let result = call.render(request);
         let state = std::mem::take(&mut *host.state());
         rendering.read.extend(state.read);
         rendering.unfetched = state.unfetched;

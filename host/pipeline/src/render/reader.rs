@@ -7,9 +7,11 @@ use belay_engine::Events;
 use belay_fetch::{Source, Tree};
 use belay_manifest::{Object, Redactor, strip_secret};
 use belay_sandbox::{
-    EntryKind, Input, Level, Origin, Plugin, ReadRequest, ReaderDescription, RenderedApp, TextFile,
+    EntryKind, Input, Level, LogLine, Origin, Plugin, ReadRequest, ReaderDescription, RenderedApp,
+    TextFile,
 };
 
+use super::cache::Call;
 use super::decryptor::{Decryptor, Secrets};
 use super::grants::{Grantee, Right};
 use super::host::{Host, State};
@@ -87,6 +89,7 @@ impl StackReader {
         let host = Host {
             state: State {
                 tree,
+                withheld_variables: user.is_guarded.then(Default::default),
                 ..State::default()
             }
             .into(),
@@ -176,7 +179,21 @@ impl StackReader {
             ..self.request.clone()
         };
         let mut log = Vec::new();
-        let answer = self.plugin.read(request, self.host.clone(), &mut log);
+        let call = Call {
+            plugins: &self.plugins,
+            plugin: &self.plugin,
+            host: &self.host,
+            served: self.host.clone(),
+            log: &mut log,
+        };
+        let answer = call.read(request);
+        let withheld = self.host.state().withheld_variables.clone();
+        log.extend(withheld.into_iter().flatten().map(|name| LogLine {
+            level: Level::Warn,
+            message: format!(
+                "the variable {name} counts as unset; to use it, pass --allow-env {name}"
+            ),
+        }));
         self.decrypted.add(self.decryptor.take_secrets());
         self.hide_secrets(redactor);
         let redact = |said: &str| belay_fetch::without_url_tokens(&redactor.text(said));

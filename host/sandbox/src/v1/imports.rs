@@ -6,7 +6,7 @@ use super::NO_EXTRA;
 use super::bindings::belay::plugin::{
     errors, extension, granted, log, random, remembered, source, types,
 };
-use crate::guest::Guest;
+use crate::guest::{Guest, bytes_from};
 use crate::{
     Budget, EntryKind, HostError, HostErrorKind, Level, Problem, Query, Remote, TemplaterHost,
 };
@@ -57,7 +57,10 @@ impl log::Host for Guest {
 impl random::Host for Guest {
     fn bytes(&mut self, count: u32) -> Result<Vec<u8>> {
         let count = count as usize;
-        let generate = |_: &dyn TemplaterHost, _| {
+        let generate = |host: &dyn TemplaterHost, _| {
+            if let Some(seed) = host.next_seed() {
+                return Ok(bytes_from(&seed, count));
+            }
             let mut bytes = vec![0; count];
             getrandom::fill(&mut bytes).map(|()| bytes)
         };

@@ -8,7 +8,6 @@ mod tests;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use belay_fetch::Source;
 use belay_manifest::{MAX_INPUT_BYTES, Reader, decode};
 use belay_pipeline::Target;
 use belay_spec::{AppSpec, Declaration, Local, Origin, StackSpec, Step, Values};
@@ -57,7 +56,9 @@ pub(crate) async fn read(path: &str, request: &Request, inputs: &Inputs) -> Resu
             request.options.is_empty(),
             "--option is for a reader or for -t; give an app's in its `stepOptions`"
         );
-        let (name, bytes) = Source::local(&shown)?
+        let (name, bytes) = inputs
+            .sources
+            .local(&shown)?
             .read(&mut { MAX_INPUT_BYTES })?
             .pop()
             .unwrap_or_default();

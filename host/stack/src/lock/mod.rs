@@ -6,11 +6,10 @@ mod file;
 mod update;
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use belay_dialects::checkouts::is_same;
 use belay_fetch::{ErrorKind, Failure, Floating, Ledger, Pinned, SourceKind};
 use belay_manifest::decode;
@@ -123,17 +122,11 @@ fn path_for(repository: &Repository, plugins: &Plugins) -> PathBuf {
 }
 
 fn read(repository: &Repository, path: &Path) -> Result<Option<LockFile>> {
-    let (name, path) = (repository.shown(path), repository.root.join(path));
-    let unreadable = || format!("cannot read `{name}`");
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == NotFound => return Ok(None),
-        // A link could lead out of a stranger's repository.
-        found => ensure!(
-            found.with_context(unreadable)?.is_file(),
-            "`{name}` is not a regular file"
-        ),
-    }
-    let bytes = belay_budget::read_file(&path).with_context(unreadable)?;
+    let name = repository.shown(path);
+    let bytes = repository.read(path);
+    let Some(bytes) = bytes.with_context(|| format!("cannot read `{name}`"))? else {
+        return Ok(None);
+    };
     LockFile::parse(&name, &decode(&name, &bytes)?).map(Some)
 }
 

@@ -1,11 +1,13 @@
 //! `stack list` and `stack render`, which need no cluster.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use belay_manifest::{Document, count, json_line, printable, to_yaml};
 use belay_report::Table;
 use belay_spec::Presence;
+use belay_stack::base::Change;
 use belay_stack::{App, Rendered, Stack, renders_at_once};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -14,17 +16,44 @@ use super::Exit;
 use crate::args::stack::Preview;
 use crate::{Session, show};
 
-/// The stack, and the places of the apps that are asked for.
-async fn read(args: &Preview, session: &Session) -> Result<(Stack, Vec<usize>)> {
-    let input = &args.input;
+/// An app that is asked for.
+struct Chosen {
+    stack: Arc<Stack>,
+    app: App,
+    /// With `--base`.
+    change: Option<Change>,
+}
+
+async fn read(args: &Preview, session: &Session) -> Result<Vec<Chosen>> {
+    let (input, events) = (&args.input, &session.events);
+    if let Some(comparison) = args.base.compare(input, session).await? {
+        events.note(format!(
+            "only the apps that differ from {}",
+            comparison.base
+        ));
+        comparison
+            .caveats
+            .into_iter()
+            .for_each(|it| events.warn(it));
+        let differences = comparison.differences.into_iter();
+        return Ok(Vec::from_iter(differences.map(|it| Chosen {
+            stack: it.stack,
+            app: it.app,
+            change: Some(it.change),
+        })));
+    }
     let request = input.request(input.environment()?, true, session)?;
-    let stack = Stack::read(&request, &input.sources(session)?, &session.events).await?;
-    let chosen = stack.select(&input.selectors, input.include_needs)?;
-    Ok((stack, chosen))
+    let stack = Arc::new(Stack::read(&request, &input.sources(session)?, events).await?);
+    let places = stack.select(&input.selectors, input.include_needs)?;
+    Ok(Vec::from_iter(places.into_iter().map(|it| Chosen {
+        stack: stack.clone(),
+        app: stack.apps[it].clone(),
+        change: None,
+    })))
 }
 
 pub async fn list(args: &Preview, session: &Session) -> Result<Exit> {
-    let (stack, chosen) = read(args, session).await?;
+    let chosen = read(args, session).await?;
     let mut table = Table::new([
         "APP",
         "NAMESPACE",
@@ -34,12 +63,12 @@ pub async fn list(args: &Preview, session: &Session) -> Result<Exit> {
         "NOTE",
     ]);
     let mut failures = Vec::new();
-    for app in chosen.iter().map(|it| &stack.apps[*it]) {
+    for Chosen { stack, app, change } in &chosen {
         let (member, needs) = (
             &app.member,
             app.needs.iter().map(|it| stack.apps[*it].title()),
         );
-        let (needs, mut line) = (Vec::from_iter(needs), about(app, app.rendered()));
+        let (needs, mut line) = (Vec::from_iter(needs), about(app, app.rendered(), *change));
         failures.extend(
             line["error"]
                 .as_str()
@@ -65,6 +94,8 @@ pub async fn list(args: &Preview, session: &Session) -> Result<Exit> {
             Presence::Skipped => "skipped",
             Presence::Absent => "absent",
         };
+        let notes = change.map(Change::word).into_iter().chain([note]);
+        let note = &Vec::from_iter(notes.filter(|it| !it.is_empty())).join(", ");
         let [namespace, context] =
             [app.namespace(), member.cluster.context.as_deref()].map(|it| it.unwrap_or("-"));
         table.row([
@@ -83,13 +114,13 @@ pub async fn list(args: &Preview, session: &Session) -> Result<Exit> {
 }
 
 pub async fn render(args: &Preview, session: &Session) -> Result<Exit> {
-    let (stack, chosen) = &read(args, session).await?;
-    let apps = chosen.iter().map(|it| &stack.apps[*it]);
-    let renders = stream::iter(apps).map(|app| async move { (app, stack.render(app).await) });
+    let chosen = read(args, session).await?;
+    let renders =
+        stream::iter(&chosen).map(|it| async move { (it, it.stack.render(&it.app).await) });
     let mut renders = renders.buffered(renders_at_once());
     let (mut output, mut failures) = (String::new(), Vec::new());
-    while let Some((app, rendered)) = renders.next().await {
-        let (title, mut line) = (app.title(), about(app, Some(&rendered)));
+    while let Some((Chosen { app, change, .. }, rendered)) = renders.next().await {
+        let (title, mut line) = (app.title(), about(app, Some(&rendered), *change));
         failures.extend(line["error"].as_str().map(|it| format!("{title}: {it}")));
         warn_of_lacks(app, Some(&rendered), session);
         let (applied, consumed) = rendered.split(&app.member);
@@ -102,6 +133,9 @@ pub async fn render(args: &Preview, session: &Session) -> Result<Exit> {
             }
             show::print(&json_line(&line))?;
             continue;
+        }
+        if *change == Some(Change::Removed) {
+            writeln!(output, "---\n# Removed: {}", printable(&title))?;
         }
         for Document { origin, object } in applied {
             let (title, file) = (printable(&title), printable(&origin.file));
@@ -126,7 +160,7 @@ fn warn_of_lacks(app: &App, rendered: Option<&Rendered>, session: &Session) {
 }
 
 /// What each line of JSON says about its app.
-fn about(app: &App, rendered: Option<&Rendered>) -> Value {
+fn about(app: &App, rendered: Option<&Rendered>, change: Option<Change>) -> Value {
     let member = &app.member;
     let mut line = json!({"app": app.name(), "namespace": app.namespace().unwrap_or("default")});
     let lacks = Vec::from_iter(
@@ -140,6 +174,7 @@ fn about(app: &App, rendered: Option<&Rendered>) -> Value {
         .as_ref()
         .or(rendered.and_then(|it| it.error.as_ref()));
     let optional = [
+        ("change", json!(change)),
         ("context", json!(member.cluster.context)),
         (
             "presence",
@@ -154,7 +189,7 @@ fn about(app: &App, rendered: Option<&Rendered>) -> Value {
     line
 }
 
-fn end(failures: &[String]) -> Result<Exit> {
+pub(super) fn end(failures: &[String]) -> Result<Exit> {
     match failures {
         [] => Ok(Exit::Success),
         [only] => bail!("{only}"),

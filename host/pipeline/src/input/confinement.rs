@@ -1,0 +1,113 @@
+//! Serves an app's local paths from a snapshot of its repository, in place of the disk.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use belay_fetch::{Checkout, ErrorKind, Snapshot, Source};
+
+use super::Sources;
+use crate::RenderCache;
+
+pub struct Confinement {
+    /// Of a checkout. Canonical.
+    pub root: PathBuf,
+    pub snapshot: Arc<Snapshot>,
+    /// The files that the user has named, which may be anywhere.
+    pub given: HashMap<String, Source>,
+}
+
+impl Sources {
+    /// For a branch that may be a stranger's, and whose renders are only compared. They have
+    /// no key or login of this machine, and reach no metadata service.
+    pub fn guarded(&self, allows_logins: bool) -> Result<(Self, Arc<RenderCache>)> {
+        let mut sources = self.with_user(|user| {
+            user.is_guarded = true;
+            user.withholds_machine_keys = true;
+            user.withholds_logins = !allows_logins;
+        });
+        let has_keys = (self.user.as_ref()).is_some_and(|it| !it.secret_inputs.is_empty());
+        let cache = Arc::new(RenderCache::open(has_keys || allows_logins)?);
+        sources.plugins.puller = Some(sources.plain_fetcher().into());
+        sources.plugins.render_cache = Some(cache.clone());
+        Ok((sources, cache))
+    }
+
+    /// As [`crate::hint`], but it knows whether the user's logins were withheld.
+    pub fn hint(&self, error: &anyhow::Error) -> Option<&'static str> {
+        let mut causes = error
+            .chain()
+            .filter_map(|it| it.downcast_ref::<belay_fetch::Error>());
+        let is_withheld = self.user.as_ref().is_some_and(|it| it.withholds_logins)
+            && causes.any(|it| it.kind() == ErrorKind::Login);
+        let advice =
+            "--base uses none of your logins; if you trust the branch, pass --allow-logins";
+        is_withheld.then_some(advice).or_else(|| crate::hint(error))
+    }
+
+    pub fn confined_to(&self, confinement: Confinement) -> Self {
+        let mut sources = self.clone();
+        sources.confinement = Some(confinement.into());
+        sources
+    }
+
+    pub fn confinement(&self) -> Option<&Confinement> {
+        self.confinement.as_deref()
+    }
+
+    /// A file or a directory, as the user would name it.
+    pub fn local(&self, path: &str) -> Result<Source> {
+        let Some(confinement) = self.confinement() else {
+            return Ok(Source::local(path)?);
+        };
+        if let Some(given) = confinement.given.get(path) {
+            return Ok(given.clone());
+        }
+        let absolute = std::path::absolute(path)?;
+        let below = absolute.strip_prefix(&confinement.root).ok();
+        let below = below.with_context(|| format!("`{path}` is outside the checkout"))?;
+        Ok((confinement.snapshot).source(path, "", &below.to_string_lossy())?)
+    }
+
+    /// What a commit of `directory` would hold: a snapshot, and the directory's path in that.
+    pub(super) async fn checkout(&self, directory: &Path) -> Result<(Arc<Snapshot>, String)> {
+        let own = self.confinement().and_then(|confinement| {
+            let directory = directory.canonicalize().ok()?;
+            Checkout::around(&directory).filter(|it| it.root == confinement.root)?;
+            let below = directory.strip_prefix(&confinement.root).ok()?;
+            Some((confinement.snapshot.clone(), below.to_str()?.into()))
+        });
+        match own {
+            Some(own) => Ok(own),
+            None => Ok((self.repositories.checkout(directory).await?, String::new())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use belay_engine::Events;
+
+    use super::*;
+    use crate::Plugins;
+    use crate::input::User;
+
+    #[test]
+    fn a_guard_judges_the_addresses_of_sources_and_of_key_services() {
+        let plugins = Plugins::discover(&[], &Events::new(drop)).unwrap();
+        let sources = Sources::for_user(plugins, User::default()).with_user(|user| {
+            (user.is_guarded, user.withholds_logins) = (true, true);
+        });
+        let sources = sources.with_user(|user| user.is_in_stack = true);
+        for network in [
+            sources.credentials().unwrap().network,
+            sources.decryption().network,
+        ] {
+            let policy = network.policy.unwrap();
+            let is_allowed = |it: &str| policy.check(it.parse().unwrap()).is_ok();
+            let addresses = ["127.0.0.1", "10.0.0.1", "169.254.0.1", "fe80::1"];
+            assert_eq!(addresses.map(is_allowed), [true, true, false, false]);
+        }
+    }
+}
