@@ -42,7 +42,7 @@ fn main() -> ExitCode {
             | Command::Rollback(_)
             | Command::Wait(_)
             | Command::AppGroup(_)
-    );
+    ) || matches!(&cli.command, Command::Stack(it) if it.plans());
     belay_sandbox::leave_room_for_plugins();
     let runtime = tokio::runtime::Runtime::new();
     let result = match &runtime {

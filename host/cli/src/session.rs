@@ -144,6 +144,10 @@ impl Session {
         self.global.verbose
     }
 
+    pub fn shows_warnings(&self) -> bool {
+        self.global.warnings
+    }
+
     pub fn plugins(&self) -> Result<Plugins> {
         let plugins = Plugins::discover(&self.global.plugin_dir, &self.events)?;
         Ok(plugins.verbose(self.global.verbose))

@@ -86,6 +86,22 @@ impl Cluster {
         Ok(Self::open(access.load()?, None).await?.paced(access.rate))
     }
 
+    /// Likewise, with no more rights than the ServiceAccount has.
+    pub async fn impersonating(
+        access: &Access,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Self, Error> {
+        let mut config = access.load()?;
+        if !config.user.r#as.is_empty() {
+            return Err(Error::Kubeconfig(format!(
+                "its user acts `as` another already, and so cannot as the ServiceAccount {namespace}/{name}"
+            )));
+        }
+        config.user.r#as = format!("system:serviceaccount:{namespace}:{name}");
+        Ok(Self::open(config, None).await?.paced(access.rate))
+    }
+
     pub(crate) async fn open(config: Config, permit: Option<Permit>) -> Result<Self, Error> {
         let server = config.server_name();
         let unusable = |problem| Error::Kubeconfig(format!("for {server}, {problem}"));

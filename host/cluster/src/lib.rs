@@ -28,7 +28,7 @@ pub use discovery::{Discovery, Resource};
 pub use error::{Error, Obstacle, Refusal};
 pub use feed::{Change, Feed};
 pub use follower::{Detail, Follower, News};
-pub use kubeconfig::Access;
+pub use kubeconfig::{Access, Destination};
 pub use scope::Scope;
 pub use version::minor_version;
 

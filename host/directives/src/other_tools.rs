@@ -50,6 +50,22 @@ pub fn is_kept(object: &Object) -> bool {
     (KEEP_MARKS.iter()).any(|(key, words)| has_mark(object, key, words))
 }
 
+/// Removes the labels and annotations in which these tools name an object's owner.
+pub fn unmark(object: &mut Object) {
+    let of_flux = FLUX_OWNERS.iter().flat_map(|it| it.1);
+    let keys =
+        Vec::from_iter(of_flux.chain([ARGO_TRACKING, ARGO_INSTANCE, "app.kubernetes.io/instance"]));
+    for section in ["labels", "annotations"] {
+        let mut rest = object.remove(&["metadata", section]).unwrap_or_default();
+        if let Some(entries) = rest.as_object_mut() {
+            entries.retain(|key, _| !keys.contains(&key.as_str()));
+            if !entries.is_empty() {
+                object.set(&["metadata", section], rest);
+            }
+        }
+    }
+}
+
 pub fn has_mark(object: &Object, key: &str, words: &[&str]) -> bool {
     let values = object.annotation(key).into_iter().chain(object.label(key));
     let mut entries = values.flat_map(|value| value.split(',')).map(str::trim);

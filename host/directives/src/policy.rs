@@ -178,6 +178,10 @@ impl Policy for AppPolicy {
         !kapp::is_record(live) && donors.is_none_or(|donors| donors.iter().any(is_on))
     }
 
+    fn unmark(&self, wanted: &mut Object) {
+        other_tools::unmark(wanted);
+    }
+
     fn disregard(&self, wanted: &Object, live: &mut Object) {
         for path in left_fields(wanted) {
             path.remove(&mut live.0);

@@ -35,6 +35,9 @@ pub trait Policy: Send + Sync {
     /// Whether leave to take other apps' objects extends to `live`.
     fn may_take(&self, live: &Object) -> bool;
 
+    /// Removes from a manifest what only says which app renders it.
+    fn unmark(&self, _wanted: &mut Object) {}
+
     /// Removes from `live` the fields that are anyone's to write, under the manifest `wanted`.
     fn disregard(&self, wanted: &Object, live: &mut Object);
 

@@ -64,6 +64,7 @@ pub fn owner() -> Owner {
         label: "shop.ns".into(),
         predecessor: Some(predecessor),
         may_take: false,
+        siblings: Default::default(),
         scripted: Arc::default(),
         policy: Arc::new(NoRules),
     }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use belay_cluster::Cluster;
 use belay_cluster::records::{App, Head, Lock, LockOptions, Outcome, Store};
+use belay_cluster::{Cluster, Discovery};
 use belay_directives::{deploy_logs, preflight};
 use belay_engine::{Engine, Event, Events, Failure, LogOptions, Plan, Summary};
 use belay_manifest::is_built_in_group;
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::apps::Unrecorded;
 use crate::planning::Planned;
-use crate::{Imprint, Interrupted, Logs, Options, Planning, Plugins, Wanted};
+use crate::{Ahead, Findings, Imprint, Interrupted, Logs, Options, Planning, Plugins, Wanted};
 
 /// For the last lines of a pod that has just finished.
 const LOG_GRACE: Duration = Duration::from_millis(700);
@@ -49,6 +49,9 @@ pub struct Deployer {
     pub on_render: Option<OnRender>,
     /// Told when the run has to wait for another's lock.
     pub on_locked: Arc<dyn Fn() + Send + Sync>,
+    pub on_findings: Arc<dyn Fn(Findings) + Send + Sync>,
+    /// The cluster's kinds, if the caller knows that they are as it has read them.
+    pub discovery: Option<Arc<Discovery>>,
 }
 
 impl Deployer {
@@ -66,6 +69,8 @@ impl Deployer {
             plugins,
             on_render: None,
             on_locked: Arc::new(|| {}),
+            on_findings: Arc::new(drop),
+            discovery: None,
         }
     }
 
@@ -99,8 +104,43 @@ impl Deployer {
         options: &Options,
         review: &Review,
     ) -> Result<Deployed> {
+        self.deploy_from(None, wanted, options, review).await
+    }
+
+    /// Goes back to the last good revision, if the run has failed or a signal has stopped it.
+    /// The first cause is what the user has to act on, so a failed rollback must not replace it.
+    pub async fn undo(
+        &self,
+        deployed: &Deployed,
+        mut options: Options,
+        review: &Review,
+    ) -> Option<Result<Summary, String>> {
+        // A run that was stopped for its lock leaves the app to the one that took it.
+        let is_signalled = self.cancel.is_cancelled();
+        let cancelled = deployed.interrupted_revision().filter(|_| is_signalled);
+        let wanted = Wanted::Undone(deployed.failed_revision().or(cancelled)?);
+        let mut deployer = self.clone();
+        if is_signalled {
+            let note = "undoing the deploy; a second signal ends Belay at once";
+            self.events.note(note.into());
+            deployer = deployer.uninterrupted();
+        }
+        options.lock.take = false;
+        let undone = deployer.deploy(&wanted, &options, review).await;
+        let summary = undone.map(|it| it.summary);
+        Some(summary.map_err(|error| format!("{error:#}")))
+    }
+
+    /// Runs the plan that was made `ahead`, unless another run has had the app since.
+    pub async fn deploy_from(
+        &self,
+        ahead: Option<Ahead>,
+        wanted: &Wanted,
+        options: &Options,
+        review: &Review,
+    ) -> Result<Deployed> {
         let mut lock = None;
-        let prepare = Box::pin(self.prepare(wanted, options, review, &mut lock));
+        let prepare = Box::pin(self.prepare(ahead, wanted, options, review, &mut lock));
         let planned = match self.unless_cancelled(prepare).await {
             Ok(planned) => planned,
             Err(error) => {
@@ -117,8 +157,7 @@ impl Deployer {
         let Planned { plan, restores, .. } = planned;
         self.explain_held_hooks(&plan, &summary);
         if summary.outcome.is_good() && restores.is_none() {
-            self.retire_predecessor(&plan, wrote_records, &options.lock)
-                .await;
+            self.retire_predecessor(&plan, wrote_records, options).await;
         }
         if summary.outcome.is_good() {
             self.await_departures(departures, options).await?;
@@ -164,38 +203,50 @@ impl Deployer {
         }
     }
 
+    pub(crate) async fn reviewed(
+        &self,
+        head: Head,
+        wanted: &Wanted,
+        options: &Options,
+        review: &Review,
+    ) -> Result<Planned> {
+        let planned = Box::pin(self.plan(head, wanted, &options.planning)).await?;
+        preflight(&planned.checks, &planned.plan, &self.store.cluster).await?;
+        let (review, plan) = (review.clone(), planned.plan.clone());
+        let chain = options.run.wait.enabled.then(|| planned.chain.clone());
+        tokio::task::spawn_blocking(move || {
+            chain.map_or(Ok(()), |chain| plan.rehearse(&chain))?;
+            review(&plan)
+        })
+        .await??;
+        Ok(planned)
+    }
+
     async fn prepare(
         &self,
+        ahead: Option<Ahead>,
         wanted: &Wanted,
         options: &Options,
         review: &Review,
         lock: &mut Option<Lock>,
     ) -> Result<Planned> {
         let (store, on_wait) = (&self.store, self.on_lock_wait(&options.lock));
-        let reviewed = async |head: Head| {
-            let planned = Box::pin(self.plan(head, wanted, &options.planning)).await?;
-            preflight(&planned.checks, &planned.plan, &store.cluster).await?;
-            let (review, plan) = (review.clone(), planned.plan.clone());
-            let chain = options.run.wait.enabled.then(|| planned.chain.clone());
-            tokio::task::spawn_blocking(move || {
-                chain.map_or(Ok(()), |chain| plan.rehearse(&chain))?;
-                review(&plan)
-            })
-            .await??;
-            anyhow::Ok(planned)
-        };
-        let (head, planned) = loop {
-            let head = match options.lock.take {
-                true => store.head().await?,
-                false => store.wait_until_free(&options.lock, &on_wait).await?,
-            };
-            let was_new = !head.exists();
-            match reviewed(head.clone()).await {
-                // Another run has made the app meanwhile, so those objects are not lost ones.
-                Err(error)
-                    if was_new && error.is::<Unrecorded>() && store.head().await?.exists() => {}
-                planned => break (head, planned?),
-            }
+        let reviewed = |head| self.reviewed(head, wanted, options, review);
+        let (head, planned) = match ahead.filter(|it| it.head.holder().is_none()) {
+            Some(Ahead { head, planned }) => (head, planned),
+            None => loop {
+                let head = match options.lock.take {
+                    true => store.head().await?,
+                    false => store.wait_until_free(&options.lock, &on_wait).await?,
+                };
+                let was_new = !head.exists();
+                match reviewed(head.clone()).await {
+                    // Another run has made the app meanwhile, so those objects are not lost ones.
+                    Err(error)
+                        if was_new && error.is::<Unrecorded>() && store.head().await?.exists() => {}
+                    planned => break (head, planned?),
+                }
+            },
         };
         if !planned.plan.needs_lock(&options.run.wait) {
             return Ok(planned);
@@ -271,7 +322,10 @@ impl Deployer {
 
     /// Discovered anew for each plan, as the run before it may have defined kinds.
     pub(crate) async fn engine(&self) -> Result<Engine> {
-        let discovery = Arc::new(self.store.cluster.discover().await?);
+        let discovery = match &self.discovery {
+            Some(known) => known.clone(),
+            None => Arc::new(self.store.cluster.discover().await?),
+        };
         Ok(Engine {
             store: self.store.clone(),
             discovery,

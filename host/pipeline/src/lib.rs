@@ -1,5 +1,6 @@
 //! Fetches, renders, and takes the result through the engine, for any front end.
 
+mod ahead;
 pub mod apps;
 mod departures;
 mod deploy;
@@ -19,7 +20,9 @@ mod saved;
 mod starlark;
 mod takeover;
 mod tenancy;
+mod thread;
 
+pub use ahead::{Ahead, Findings, Lookup};
 pub use deploy::{Deployed, Deployer, Review};
 pub use history::{
     RevisionChange, compare_documents, compare_revisions, rollback_target, undo_target,
@@ -33,7 +36,8 @@ pub use render::{
     Secrets, StackReader, Target,
 };
 pub use rule::consult;
-pub use saved::SavedPlan;
+pub use saved::{SavedPlan, plan_checksum, read_plan, write_plan};
+pub use thread::on_own_thread;
 
 /// The run was stopped before it had written anything.
 #[derive(Debug, thiserror::Error)]

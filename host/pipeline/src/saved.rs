@@ -3,17 +3,18 @@
 //! The file holds the rendered manifests and what the plan saw of each object.
 //! Applying it plans again, and goes ahead only if it sees the same.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay_cluster::records::{App, Release, RenderMemory, Revision, Store};
 use belay_directives::Settings;
-use belay_engine::{Baseline, Op, Plan, Sighting};
+use belay_engine::{Baseline, Op, Plan, Sighting, is_container};
 use belay_manifest::{MAX_INPUT_BYTES, Object, Reader, at_most, digest};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Advised, Planning};
 
@@ -109,54 +110,19 @@ impl SavedPlan {
             checksum: String::new(),
         };
         Ok(Self {
-            checksum: checksum(Object(json!(saved))),
+            checksum: plan_checksum(json!(saved)),
             ..saved
         })
     }
 
-    /// Replaces `path` with a file that only its owner can read.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            ensure!(!path.exists() || path.is_file(), "it is not a regular file");
-            let directory = path
-                .parent()
-                .filter(|parent| !parent.as_os_str().is_empty())
-                .unwrap_or(Path::new("."));
-            let mut file = tempfile::NamedTempFile::new_in(directory)?;
-            file.write_all(&serde_json::to_vec_pretty(self)?)?;
-            Ok(file.persist(path).map(drop)?)
-        };
-        write().with_context(|| format!("cannot write the plan `{}`", path.display()))
+        write_plan(self, path)
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || -> Result<Self> {
-            let bytes = belay_budget::read_file_within(path, MAX_BYTES)?;
-            ensure!(
-                belay_budget::weigh_json(&bytes) <= MAX_PARSED_BYTES,
-                "it has too many nodes: parsed, it takes more than the limit of {} GiB",
-                MAX_PARSED_BYTES >> 30
-            );
-            let text = belay_manifest::decode(&path.display().to_string(), &bytes)?;
-            let header = serde_json::from_str::<Header>(&text).ok();
-            let Some(Header { format, .. }) = header.filter(|it| it.kind == KIND) else {
-                bail!("it is not a whole plan from `belay diff --out`");
-            };
-            ensure!(
-                (1..=FORMAT).contains(&format),
-                "it has format {format}, and this Belay reads up to format {FORMAT}"
-            );
-            // The parser's own message may quote a Secret.
-            let plan: Self = serde_json::from_str(&text)
-                .map_err(|error| anyhow!("it is damaged at line {}", error.line()))?;
-            ensure!(
-                checksum(serde_json::from_str(&text)?) == plan.checksum,
-                "it is damaged, or has been edited"
-            );
-            App::new(&plan.app.name, &plan.app.namespace)?;
-            Ok(plan)
-        };
-        read().with_context(|| format!("cannot use the plan `{}`", path.display()))
+        let plan: Self = read_plan(path, KIND, FORMAT, "belay diff --out")?;
+        App::new(&plan.app.name, &plan.app.namespace)?;
+        Ok(plan)
     }
 
     pub(crate) fn release(&self) -> Option<&Release> {
@@ -199,8 +165,17 @@ impl SavedPlan {
         Ok(self.revision.clone())
     }
 
-    pub(crate) fn check_plan(&self, plan: &Plan) -> Result<()> {
-        let changes = Sighting::differences(&self.seen, &plan.sightings());
+    pub(crate) fn check_plan(&self, plan: &Plan, is_in_stack: bool) -> Result<()> {
+        let (mut then, mut now) = (self.seen.clone(), plan.sightings());
+        // Another app of the stack may have made a Namespace or CRD that they share.
+        let new = then.iter().filter(|it| is_in_stack && is_container(&it.id));
+        let new = new.filter(|it| it.op == Op::Create).map(|it| it.id.clone());
+        let is_left = |it: &&Sighting| is_in_stack && is_container(&it.id) && it.op == Op::Skip;
+        let left = now.iter().filter(is_left).map(|it| it.id.clone());
+        let shared = HashSet::<_>::from_iter(new.chain(left));
+        then.retain(|it| !shared.contains(&it.id));
+        now.retain(|it| !shared.contains(&it.id));
+        let changes = Sighting::differences(&then, &now);
         let mut changes = at_most(MOST_NAMED, changes);
         match newest(plan.baseline()) {
             now if now == self.after => {}
@@ -220,7 +195,61 @@ impl SavedPlan {
     }
 }
 
-fn checksum(mut fields: Object) -> String {
+/// Replaces `path` with a file that only its owner can read.
+pub fn write_plan(plan: &impl Serialize, path: &Path) -> Result<()> {
+    let write = || -> Result<()> {
+        ensure!(!path.exists() || path.is_file(), "it is not a regular file");
+        let directory = path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(&serde_json::to_vec_pretty(plan)?)?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write the plan `{}`", path.display()))
+}
+
+/// A file of this `kind`, which `command` makes, in a format up to `newest`.
+pub fn read_plan<T: DeserializeOwned>(
+    path: &Path,
+    kind: &str,
+    newest: u32,
+    command: &str,
+) -> Result<T> {
+    let read = || -> Result<T> {
+        let bytes = belay_budget::read_file_within(path, MAX_BYTES)?;
+        ensure!(
+            belay_budget::weigh_json(&bytes) <= MAX_PARSED_BYTES,
+            "it has too many nodes: parsed, it takes more than the limit of {} GiB",
+            MAX_PARSED_BYTES >> 30
+        );
+        let text = belay_manifest::decode(&path.display().to_string(), &bytes)?;
+        let header = serde_json::from_str::<Header>(&text).ok();
+        let Some(Header { format, .. }) = header.filter(|it| it.kind == kind) else {
+            bail!("it is not a whole plan from `{command}`");
+        };
+        ensure!(
+            (1..=newest).contains(&format),
+            "it has format {format}, and this Belay reads up to format {newest}"
+        );
+        // The parser's own message may quote a Secret.
+        let plan = serde_json::from_str(&text)
+            .map_err(|error| anyhow!("it is damaged at line {}", error.line()))?;
+        let fields: Value = serde_json::from_str(&text)?;
+        let stated = fields["checksum"].clone();
+        ensure!(
+            stated == plan_checksum(fields),
+            "it is damaged, or has been edited"
+        );
+        Ok(plan)
+    };
+    read().with_context(|| format!("cannot use the plan `{}`", path.display()))
+}
+
+/// Of all of a plan's fields but `checksum`.
+pub fn plan_checksum(fields: Value) -> String {
+    let mut fields = Object(fields);
     fields.remove(&["checksum"]);
     digest(&fields.0)
 }

@@ -7,7 +7,7 @@ use belay_engine::{Baseline, NewOwner, Op, Plan};
 use belay_takeover::{Found, Purpose, Search, TOOLS, tool_of};
 
 use crate::history::as_deployed;
-use crate::{Deployer, Planning, Survey, Wanted};
+use crate::{Deployer, Options, Planning, Survey, Wanted};
 
 /// How many refused objects are read for another tool's marks.
 const MOST_WITNESSES: usize = 10;
@@ -29,6 +29,25 @@ pub(crate) fn purpose<'a>(wanted: &'a Wanted, planning: &'a Planning) -> Option<
     let [release, namespace] =
         [release, namespace].map(|it| it.map(String::as_str).filter(|it| !it.is_empty()));
     Some(Purpose::Deploy { release, namespace })
+}
+
+/// The app of another tool that `baseline` succeeds.
+pub(crate) async fn find(
+    search: &Search<'_>,
+    baseline: &mut Baseline,
+    purpose: Purpose<'_>,
+    planning: &Planning,
+) -> Result<Option<Found>> {
+    if matches!(purpose, Purpose::Delete) && planning.uninstalls {
+        let (asked, default) = (&planning.release, &*planning.placement.default_namespace);
+        let namespace = asked.namespace.as_deref().or(Some(default));
+        let namespace = namespace.filter(|it| !it.is_empty());
+        let found = search.release_to_uninstall(baseline, asked.name.as_deref(), namespace);
+        if let Some(found) = found.await? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(belay_takeover::find(search, baseline, purpose).await?)
 }
 
 /// For an app that seemed new: what the objects that its plan has met say of a predecessor.
@@ -72,7 +91,7 @@ impl Deployer {
         &self,
         plan: &Plan,
         wrote_records: bool,
-        options: &LockOptions,
+        options: &Options,
     ) {
         let state = &plan.baseline().head.state;
         let predecessor = state.predecessor.as_ref();
@@ -87,7 +106,10 @@ impl Deployer {
                 }
                 false if plan.revision().is_some() => {
                     tool.retire(&self.store, predecessor).await?;
-                    self.forget_predecessor(options).await
+                    self.forget_predecessor(&options.lock).await
+                }
+                false if plan.deletes_app() && options.planning.uninstalls => {
+                    Ok(tool.retire(&self.store, predecessor).await?)
                 }
                 _ => Ok(()),
             }

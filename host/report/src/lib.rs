@@ -8,6 +8,7 @@ pub mod diff;
 mod ending;
 mod markdown;
 mod plan;
+mod stack;
 mod table;
 pub mod verdicts;
 
@@ -18,6 +19,7 @@ use console::Style;
 pub use branch::BranchView;
 pub use ending::Ending;
 pub use plan::{Diffs, PlanView, revision_changes, revision_changes_json};
+pub use stack::StackView;
 pub use table::Table;
 
 /// What templaters have to say, as lines that a terminal shows rather than obeys.

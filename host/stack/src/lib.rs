@@ -13,6 +13,7 @@ pub mod lock;
 mod names;
 mod order;
 mod repository;
+pub mod run;
 mod select;
 mod stand_ins;
 

@@ -151,7 +151,7 @@ impl<'a> Index<'a> {
 }
 
 /// Or else one cycle.
-fn sorted(needs: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
+pub fn sorted(needs: &[Vec<usize>]) -> Result<Vec<usize>, Vec<usize>> {
     let mut open = Vec::from_iter(needs.iter().map(Vec::len));
     let mut dependents = vec![Vec::new(); needs.len()];
     for (at, needs) in needs.iter().enumerate() {

@@ -165,7 +165,19 @@ impl Repository {
             Some(url) => belay_dialects::checkouts::place(&shown_url(&url)),
             None => self.root.display().to_string(),
         };
-        format!("{place}//{}", self.entry)
+        // A directory and the file that is found in it are one stack.
+        let file = self
+            .entry
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_lowercase();
+        let is_usual = !self.is_directory
+            && (crate::file::NAMES.contains(&&*file) || file.starts_with("helmfile.y"));
+        match is_usual {
+            true => format!("{place}//{}", or_dot(self.directory())),
+            false => format!("{place}//{}", self.entry),
+        }
     }
 }
 

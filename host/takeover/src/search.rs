@@ -26,6 +26,17 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// For a delete that also takes what Helm has installed under the app's name.
+    pub async fn release_to_uninstall(
+        &self,
+        baseline: &mut Baseline,
+        release: Option<&str>,
+        namespace: Option<&str>,
+    ) -> Result<Option<crate::Found>, Error> {
+        let purpose = crate::Purpose::Deploy { release, namespace };
+        crate::Tool::find(&crate::helm::Helm, self, baseline, purpose).await
+    }
+
     /// The metadata of whatever has the app's own label.
     pub async fn with_own_label(&self, baseline: &Baseline) -> Result<Vec<Object>, Error> {
         let selector = format!("{APP_LABEL}={}", self.store.app.label());

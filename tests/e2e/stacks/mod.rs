@@ -1,6 +1,13 @@
 //! `belay stack`: many apps with an order among them.
 
 mod base;
+mod clusters;
+mod deploying;
+mod faults;
 mod file;
+mod kit;
 mod lock;
 mod offline;
+mod ownership;
+mod presence;
+mod pruning;

@@ -267,7 +267,7 @@ pub struct Change {
     pub applying: Applying,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Display {
     /// Without applying, exit 3 if an object would be written or deleted, and 2 if not
     #[arg(long)]

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use belay_pipeline::{Deployed, Deployer, Logs, SavedPlan, Survey, Wanted, apps};
+use belay_cluster::records::Store;
+use belay_engine::Plan;
+use belay_pipeline::{Deployer, SavedPlan, Survey, Wanted, apps};
 use belay_report::{Diffs, Ending};
 use belay_spec::{AppSpec, Target};
 use serde_json::{Value, json};
@@ -45,7 +47,7 @@ pub async fn deploy(args: args::Deploy, session: &Session) -> Result<Exit> {
 pub struct Prepared {
     pub spec: AppSpec,
     deployer: Deployer,
-    wanted: Wanted,
+    pub wanted: Wanted,
 }
 
 impl Prepared {
@@ -73,19 +75,10 @@ impl Prepared {
     }
 }
 
-pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -> Result<Exit> {
+async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -> Result<Exit> {
     let (spec, deployer) = (&app.spec, &app.deployer);
-    let mut given = spec.options.clone();
-    given.rollback_on_failure = flags.rollback_on_failure.or(given.rollback_on_failure);
-    let mut options = flags.change.options(spec.target.clone(), given);
-    flags.safety.add_to(&mut options.planning);
-    flags.transform.add_to(&mut options.planning, session);
-    options.planning.directives.preflight = flags.extras.preflight.clone();
-    options.logs = match (flags.extras.logs, flags.extras.logs_all) {
-        (false, _) => Logs::Off,
-        (true, false) => Logs::Annotated,
-        (true, true) => Logs::All,
-    };
+    flags.transform.warn(session);
+    let options = flags.options(spec.target.clone(), spec.options.clone());
     // Renamed only after the deploy, so that a plan that is refused or declined changes nothing.
     let earlier = earlier_app(deployer, flags.transform.prev_app.as_deref(), session).await?;
     let lock = options.lock.clone();
@@ -103,7 +96,7 @@ pub async fn deploy_as(app: &Prepared, flags: &DeployFlags, session: &Session) -
         session.events.note(note);
     }
     if let Some((path, deployed)) = flags.extras.app_metadata_file_output.as_ref().zip(deployed) {
-        write_metadata(path, unrenamed.unwrap_or(deployer), &deployed).await?;
+        write_metadata(path, &unrenamed.unwrap_or(deployer).store, &deployed.plan).await?;
     }
     Ok(exit)
 }
@@ -122,8 +115,8 @@ async fn earlier_app(
 }
 
 /// In the shape of kapp's record.
-async fn write_metadata(path: &Path, deployer: &Deployer, deployed: &Deployed) -> Result<()> {
-    let changes = deployed.plan.changes();
+pub async fn write_metadata(path: &Path, store: &Store, plan: &Plan) -> Result<()> {
+    let changes = plan.changes();
     let members = changes.iter().filter(|change| !change.op.is_removal());
     let kinds = BTreeSet::from_iter(members.clone().map(|it| it.id.group_kind()));
     let kinds = Value::from_iter(kinds.iter().map(|it| json!({"Group": it.0, "Kind": it.1})));
@@ -131,8 +124,8 @@ async fn write_metadata(path: &Path, deployer: &Deployer, deployed: &Deployed) -
         "" => "(cluster)",
         name => name,
     }));
-    let (key, value) = apps::label(&deployer.store).await?;
-    let last = apps::history(&deployer.store).await?.pop();
+    let (key, value) = apps::label(store).await?;
+    let last = apps::history(store).await?.pop();
     let last = last.map(|last| json!({"startedAt": last.when, "successful": last.outcome.is_good(), "description": last.summary, "namespaces": namespaces}));
     let record =
         json!({"labelKey": key, "labelValue": value, "lastChange": last, "usedGKs": kinds});
@@ -146,23 +139,12 @@ pub async fn delete(
     flags: &DeleteFlags,
     session: &Session,
 ) -> Result<Exit> {
-    ensure!(
-        !(flags.keep_data && flags.dangerous_allow_data_loss == Some(true)),
-        "--dangerous-allow-data-loss cannot be used with --keep-data"
-    );
+    flags.check()?;
     let given = belay_spec::Options {
-        skip_hooks: flags.no_hooks,
-        allow_cascade: flags.dangerous_allow_cascade,
-        allow_data_loss: flags.dangerous_allow_data_loss,
-        ignore_broken_apis: flags.dangerous_ignore_failing_api_services,
-        keep_data: Some(flags.keep_data),
-        delete_unowned: Some(flags.apply_ignored),
         earlier_name: earlier_name.map(Into::into),
-        filter: flags.filters.to_filter(),
         ..Default::default()
     };
-    let mut options = flags.change.options(Target::default(), given);
-    options.planning.directives.change_filter = flags.diff_filter.clone();
+    let options = flags.options(Target::default(), given);
     let deployer = session.deployer(name).await?;
     let earlier = earlier_app(&deployer, earlier_name, session).await?;
     let deployer = earlier.unwrap_or(deployer);
@@ -188,7 +170,8 @@ pub async fn diff(args: args::Diff, session: &Session) -> Result<Exit> {
     let deployer = earlier.unwrap_or(app.deployer);
     let mut planning = options::of(app.spec.target, app.spec.options).planning;
     args.safety.add_to(&mut planning);
-    args.transform.add_to(&mut planning, session);
+    args.transform.warn(session);
+    args.transform.add_to(&mut planning);
     let view = args.display.view(&deployer, Diffs::All, &mut planning);
     let plan = deployer.preview(&app.wanted, &planning).await?;
     if let Some(path) = &args.out {

@@ -1,10 +1,13 @@
 //! Turns flags into a layer of an app's options, and adds what is about this run alone.
 
+use anyhow::{Result, ensure};
 use belay_directives::Limits;
 use belay_pipeline::{Logs, Options, Planning, Renewal};
 use belay_spec::{self as spec, AppSpec, Target};
 
-use crate::args::{Change, Filters, SafetyFlags, TransformFlags, Waiting};
+use crate::args::{
+    Change, DeleteFlags, DeployFlags, Filters, SafetyFlags, TransformFlags, Waiting,
+};
 use crate::session::{Session, who};
 
 /// For a run by whoever is at the terminal.
@@ -62,9 +65,12 @@ impl TransformFlags {
         }
     }
 
-    pub fn add_to(&self, planning: &mut Planning, session: &Session) {
+    pub fn warn(&self, session: &Session) {
         let is_idle = !self.allow_check && !self.allow_ns.is_empty();
         session.warn_of_idle_flags(&[(is_idle, "--allow-ns", "without --allow-check")]);
+    }
+
+    pub fn add_to(&self, planning: &mut Planning) {
         planning.placement.limits = self.allow_check.then(|| Limits {
             namespaces: self.allow_ns.clone(),
             all_namespaces: self.allow_all_ns,
@@ -107,5 +113,49 @@ impl Change {
             lock: self.applying.locking.options(),
             ..of(target, layer.over(below))
         }
+    }
+}
+
+impl DeployFlags {
+    /// For a spec that [`TransformFlags::apply_to`] has been through.
+    pub fn options(&self, target: Target, mut given: spec::Options) -> Options {
+        given.rollback_on_failure = self.rollback_on_failure.or(given.rollback_on_failure);
+        let mut options = self.change.options(target, given);
+        self.safety.add_to(&mut options.planning);
+        self.transform.add_to(&mut options.planning);
+        options.planning.directives.preflight = self.extras.preflight.clone();
+        options.logs = match (self.extras.logs, self.extras.logs_all) {
+            (false, _) => Logs::Off,
+            (true, false) => Logs::Annotated,
+            (true, true) => Logs::All,
+        };
+        options
+    }
+}
+
+impl DeleteFlags {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            !(self.keep_data && self.dangerous_allow_data_loss == Some(true)),
+            "--dangerous-allow-data-loss cannot be used with --keep-data"
+        );
+        Ok(())
+    }
+
+    /// These flags over `below`.
+    pub fn options(&self, target: Target, below: spec::Options) -> Options {
+        let layer = spec::Options {
+            skip_hooks: self.no_hooks,
+            allow_cascade: self.dangerous_allow_cascade,
+            allow_data_loss: (self.dangerous_allow_data_loss).or(self.keep_data.then_some(false)),
+            ignore_broken_apis: self.dangerous_ignore_failing_api_services,
+            keep_data: self.keep_data.then_some(true),
+            delete_unowned: Some(self.apply_ignored),
+            filter: self.filters.to_filter(),
+            ..Default::default()
+        };
+        let mut options = self.change.options(target, layer.over(below));
+        options.planning.directives.change_filter = self.diff_filter.clone();
+        options
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use belay_engine::{Plan, Summary};
+use belay_cluster::records::Store;
+use belay_engine::Plan;
 use belay_pipeline::{Deployed, Deployer, Options, Planning, Review, Wanted};
 use belay_report::{Diffs, Ending, PlanView};
 
@@ -25,8 +26,8 @@ pub enum Exit {
 }
 
 impl Exit {
-    fn by_changes(asked: bool, plan: &Plan) -> Self {
-        match (asked, plan.has_changes()) {
+    pub fn by_changes(asked: bool, has_changes: bool) -> Self {
+        match (asked, has_changes) {
             (false, _) => Self::Success,
             (true, false) => Self::NoChanges,
             (true, true) => Self::Changes,
@@ -82,11 +83,7 @@ impl Run<'_> {
     ) -> Result<(Exit, Option<Deployed>)> {
         let (session, change, started) = (self.session, self.change, Instant::now());
         let is_preview = options.planning.engine.preview;
-        let diffs = match change.diff_changes {
-            Some(true) => Diffs::All,
-            None if std::io::stdout().is_terminal() && !session.json => Diffs::Updates,
-            _ => Diffs::None,
-        };
+        let diffs = change.diffs(session);
         let (display, planning) = (&change.display, &mut options.planning);
         let view = display.view(self.deployer, diffs, planning);
         let is_stable_asked = change.waiting.wait_stable.is_some_and(|it| !it.0.is_zero());
@@ -101,14 +98,19 @@ impl Run<'_> {
         if is_preview {
             let plan = self.deployer.preview(wanted, &options.planning).await?;
             let exit = change.display.show(&plan, &view, Format::Text, session)?;
-            let by_apply = Exit::by_changes(change.applying.apply_exit_status, &plan);
+            let by_apply = Exit::by_changes(change.applying.apply_exit_status, plan.has_changes());
             return Ok((exit.max(by_apply), None));
         }
         let asks = !session.yes && !matches!(wanted, Wanted::Saved(_));
         let review = self.unless_operated(self.review(&view, asks));
         let deployed = self.deployer.deploy(wanted, &options, &review).await?;
         let rollback = match options.rollback_on_failure {
-            true => self.undo(&deployed, options, &view).await,
+            true => {
+                // Whoever has cancelled the deploy may have stopped reading, too.
+                let show = self.review(&view, false);
+                let review: Review = Arc::new(move |plan| show(plan).or(Ok(())));
+                self.deployer.undo(&deployed, options, &review).await
+            }
             false => None,
         };
         session.progress.clear();
@@ -123,37 +125,11 @@ impl Run<'_> {
         };
         show::ending(&ending, session.json)?;
         let exit = if summary.outcome.is_good() {
-            Exit::by_changes(change.applying.apply_exit_status, plan)
+            Exit::by_changes(change.applying.apply_exit_status, plan.has_changes())
         } else {
             Exit::Failure
         };
         Ok((exit, Some(deployed)))
-    }
-
-    /// The first cause is what the user has to act on, so a failed rollback must not replace it.
-    async fn undo(
-        &self,
-        deployed: &Deployed,
-        mut options: Options,
-        view: &PlanView,
-    ) -> Option<Result<Summary, String>> {
-        // A run that was stopped for its lock leaves the app to the one that took it.
-        let is_signalled = self.session.cancel().is_cancelled();
-        let cancelled = deployed.interrupted_revision().filter(|_| is_signalled);
-        let wanted = Wanted::Undone(deployed.failed_revision().or(cancelled)?);
-        let mut deployer = self.deployer.clone();
-        if is_signalled {
-            let note = "undoing the deploy; a second signal ends Belay at once";
-            self.session.events.note(note.into());
-            deployer = deployer.uninterrupted();
-        }
-        options.lock.take = false;
-        // Whoever has cancelled the deploy may have stopped reading, too.
-        let show = self.review(view, false);
-        let review: Review = Arc::new(move |plan| show(plan).or(Ok(())));
-        let undone = deployer.deploy(&wanted, &options, &review).await;
-        let summary = undone.map(|it| it.summary);
-        Some(summary.map_err(|error| format!("{error:#}")))
     }
 
     /// `review`, for a plan that no operator would undo.
@@ -215,12 +191,30 @@ pub fn confirm(json: bool) -> Result<()> {
     }
 }
 
+impl Change {
+    pub fn diffs(&self, session: &Session) -> Diffs {
+        match self.diff_changes {
+            Some(true) => Diffs::All,
+            None if std::io::stdout().is_terminal() && !session.json => Diffs::Updates,
+            _ => Diffs::None,
+        }
+    }
+}
+
 impl Display {
     /// Also has `planning` keep what the view shows.
     pub fn view(&self, deployer: &Deployer, diffs: Diffs, planning: &mut Planning) -> PlanView {
+        self.prepare(diffs, planning);
+        self.view_of(&deployer.store, diffs)
+    }
+
+    pub fn prepare(&self, diffs: Diffs, planning: &mut Planning) {
         (planning.engine.diffs, planning.directives.mask_diffs) =
             (diffs != Diffs::None, self.diff_mask);
-        let (cluster, app) = (&deployer.store.cluster, deployer.store.app.clone());
+    }
+
+    pub fn view_of(&self, store: &Store, diffs: Diffs) -> PlanView {
+        let (cluster, app) = (&store.cluster, store.app.clone());
         PlanView {
             context: cluster.context().into(),
             server: cluster.server().into(),
@@ -242,6 +236,6 @@ impl Display {
             Format::Text => show::print(&view.text(plan))?,
             Format::Markdown => show::print(&view.markdown(plan))?,
         }
-        Ok(Exit::by_changes(self.diff_exit_status, plan))
+        Ok(Exit::by_changes(self.diff_exit_status, plan.has_changes()))
     }
 }

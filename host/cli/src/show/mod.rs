@@ -1,5 +1,6 @@
 //! Everything that is printed. Data goes to stdout, progress and errors to stderr.
 
+mod app_progress;
 mod attempt;
 mod live_tree;
 pub mod outlet;
@@ -14,6 +15,7 @@ use belay_report::{Ending, labelled};
 use console::Style;
 use serde_json::{Value, json};
 
+pub use app_progress::AppProgress;
 pub use attempt::Attempt;
 pub use progress::Progress;
 

@@ -23,6 +23,12 @@ pub struct Progress(Arc<Mutex<Screen>>);
 #[derive(Default)]
 struct Screen {
     json: bool,
+    /// For one app among many: its title, and the screen of them all.
+    app: Option<(String, Progress)>,
+    /// The line of each app that is under way.
+    apps: BTreeMap<String, String>,
+    /// A question is open, so lines wait.
+    is_held: bool,
     /// Set on a terminal, for as long as the tree is drawn.
     terminal: Option<Term>,
     /// The last line said of each object.
@@ -65,6 +71,54 @@ impl Progress {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// For the lines of one app among many.
+    pub fn under(&self, title: &str) -> Self {
+        Self(Arc::new(Mutex::new(Screen {
+            json: self.screen().json,
+            app: Some((title.into(), self.clone())),
+            ..Screen::default()
+        })))
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.screen().terminal.is_some()
+    }
+
+    /// Without a line, the app is no longer under way.
+    pub fn set_app(&self, title: &str, line: Option<String>) {
+        let apps = &mut self.screen().apps;
+        match line {
+            Some(line) => apps.insert(title.into(), line),
+            None => apps.remove(title),
+        };
+    }
+
+    /// The last line of an app.
+    pub fn end(&self, state: &str, detail: &str) {
+        let mut screen = self.screen();
+        if screen.json {
+            let app = screen.app.as_ref().map(|it| &it.0);
+            let state = state.replace(' ', "-");
+            let event = serde_json::json!({"event": "ended", "app": app, "state": state, "message": detail});
+            return eprint(&json_line(&event));
+        }
+        screen.say(&format!("{state:<11} {}\n", one_line(detail)));
+    }
+
+    /// Shows nothing for as long as `work` has the terminal.
+    pub fn holding_back<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut screen = self.screen();
+        let apps = std::mem::take(&mut screen.apps);
+        screen.redraw();
+        (screen.apps, screen.is_held) = (apps, true);
+        drop(screen);
+        let result = work();
+        let mut screen = self.screen();
+        screen.is_held = false;
+        eprint(&std::mem::take(&mut screen.backlog));
+        result
+    }
+
     /// Clears the tree, as something else is about to be printed.
     pub fn clear(&self) {
         let mut screen = self.screen();
@@ -76,6 +130,8 @@ impl Progress {
     pub fn close(&self) {
         let mut screen = self.screen();
         screen.awaited.clear();
+        screen.apps.clear();
+        screen.is_held = false;
         screen.redraw();
         screen.terminal = None;
     }
@@ -83,7 +139,9 @@ impl Progress {
     pub fn show(&self, event: Event) {
         let mut screen = self.screen();
         if screen.json {
-            return eprint(&json_line(&serde_json::json!(event)));
+            let mut event = serde_json::json!(event);
+            (screen.app.iter()).for_each(|it| event["app"] = it.0.as_str().into());
+            return eprint(&json_line(&event));
         }
         match event {
             Event::Note { message } => {
@@ -106,7 +164,13 @@ impl Progress {
 
 impl Screen {
     fn say(&mut self, text: &str) {
-        if self.terminal.is_some() && (self.drawn > 0 || !self.backlog.is_empty()) {
+        if let Some((title, all)) = &self.app {
+            let title = one_line(title);
+            let lines = text.lines().map(|it| format!("[{title}] {it}\n"));
+            return all.screen().say(&String::from_iter(lines));
+        }
+        if self.is_held || (self.terminal.is_some() && (self.drawn > 0 || !self.backlog.is_empty()))
+        {
             self.backlog += text
         } else {
             eprint(text)
@@ -152,7 +216,8 @@ impl Screen {
         let Some(terminal) = self.terminal.clone() else {
             return false;
         };
-        if self.drawn == 0 && self.awaited.is_empty() && self.backlog.is_empty() {
+        let is_empty = self.awaited.is_empty() && self.apps.is_empty() && self.backlog.is_empty();
+        if self.is_held || (self.drawn == 0 && is_empty) {
             return true;
         }
         let (height, width) = terminal.size();
@@ -172,7 +237,7 @@ impl Screen {
     }
 
     fn tree(&mut self, most_lines: usize, width: usize) -> Vec<String> {
-        if self.awaited.is_empty() {
+        if self.awaited.is_empty() && self.apps.is_empty() {
             return Vec::new();
         }
         let seconds = self
@@ -182,15 +247,28 @@ impl Screen {
             .as_secs();
         let heading = Style::new().for_stderr().bold().apply_to(format!(
             "Waiting for {} ({seconds} s)",
-            count(self.awaited.len(), "object")
+            match self.apps.len() {
+                0 => count(self.awaited.len(), "object"),
+                apps => count(apps, "app"),
+            }
         ));
         let mut reports: Vec<_> = self.awaited.values().collect();
         reports.sort_by_key(|report| std::cmp::Reverse(report.verdict.state));
+        let widest = self.apps.keys().map(String::len).max().unwrap_or_default();
+        let apps = self.apps.iter().map(|(title, line)| {
+            let line = format!(
+                "  {:<widest$}  {}",
+                one_line(title),
+                one_line(line).replace('\t', " ")
+            );
+            truncate_str(&line, width, "…").into_owned()
+        });
         let rows = reports
             .into_iter()
             .flat_map(|it| live_tree::rows(it, width));
         [truncate_str(&heading.to_string(), width, "…").into_owned()]
             .into_iter()
+            .chain(apps)
             .chain(rows)
             .take(most_lines)
             .collect()

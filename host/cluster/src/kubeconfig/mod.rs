@@ -39,7 +39,25 @@ pub(crate) struct Config {
     pub proxies: Proxies,
 }
 
+/// Where a kubeconfig leads.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub context: String,
+    pub server: String,
+    pub namespace: String,
+}
+
 impl Access {
+    /// Reads the kubeconfig, and logs in to nothing.
+    pub fn destination(&self) -> Result<Destination, Error> {
+        let config = self.load()?;
+        Ok(Destination {
+            server: config.server_name(),
+            context: config.context,
+            namespace: config.namespace,
+        })
+    }
+
     pub(crate) fn load(&self) -> Result<Config, Error> {
         let is_listed = self.inline.is_none() && self.kubeconfig.is_none();
         let list = std::env::var_os("KUBECONFIG").filter(|_| is_listed);

@@ -10,6 +10,8 @@ use crate::Error;
 pub const APP_LABEL: &str = "belay.dev/app";
 /// On each of Belay's own records; its value is the record's role.
 pub const RECORD_LABEL: &str = "belay.dev/record";
+/// On the head of each app of a stack, and on the stack's own records. Its value tells the stack.
+pub const STACK_LABEL: &str = "belay.dev/stack";
 const RECORD_OF_LABEL: &str = "belay.dev/record-of";
 const HEAD_PREFIX: &str = "belay.";
 /// Leaves room in the names of records.
@@ -72,7 +74,7 @@ impl App {
         }
     }
 
-    pub(super) fn of_head(head: &Object) -> Option<Self> {
+    pub fn of_head(head: &Object) -> Option<Self> {
         Self::new(head.name().strip_prefix(HEAD_PREFIX)?, head.namespace()).ok()
     }
 

@@ -19,7 +19,7 @@ mod store;
 mod vault;
 
 pub use acquire::LockOptions;
-pub use app::{APP_LABEL, App, RECORD_LABEL};
+pub use app::{APP_LABEL, App, RECORD_LABEL, STACK_LABEL};
 pub use format::{Blob, Entry, Inventory, Predecessor, Provenance, State};
 pub use head::Head;
 pub(crate) use lock::Fence;

@@ -111,6 +111,11 @@ impl Baseline {
         state.predecessor.is_some() || state.repaired || state.last_good().is_some()
     }
 
+    /// As it was read, without amendments.
+    pub fn stored_state(&self) -> &State {
+        &self.stored.state
+    }
+
     pub fn newest(&self) -> Option<&RevisionInfo> {
         self.head.state.history.last()
     }

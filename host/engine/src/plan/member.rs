@@ -196,7 +196,7 @@ impl Member {
 
     /// Whether deleting it deletes all the objects that are in it, or of it.
     pub fn is_container(&self) -> bool {
-        self.is_namespace() || self.is_definition()
+        crate::is_container(&self.id)
     }
 
     /// Whether this is the Namespace or the CRD of `other`.

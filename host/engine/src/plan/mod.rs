@@ -20,6 +20,7 @@ mod removal;
 mod resolve;
 mod schema;
 mod scripts;
+pub(crate) mod siblings;
 mod sighting;
 mod survey;
 mod writers;
@@ -41,7 +42,7 @@ pub use sighting::Sighting;
 pub(crate) use survey::broken_api;
 
 use crate::order::Graph;
-use crate::{Engine, Error, Policy, Problem};
+use crate::{Engine, Error, Policy, Problem, Siblings};
 
 /// What the app is to become.
 pub enum Goal {
@@ -82,6 +83,9 @@ pub struct PlanOptions {
     pub ignore_broken_apis: bool,
     /// How long an unreachable webhook is tried again.
     pub webhook_patience: Duration,
+    /// The manifests are a stored revision's, which may have shared a Namespace or CRD with another app.
+    pub shares_containers: bool,
+    pub siblings: Siblings,
 }
 
 pub struct Plan {
@@ -153,6 +157,11 @@ impl Plan {
         self.members.iter().any(|member| member.op.is_change())
     }
 
+    /// Whether an object that has left the input stays in the app.
+    pub fn keeps_any(&self) -> bool {
+        self.members.iter().any(|member| member.op == Op::Keep)
+    }
+
     /// Whether its changes are no news, provided that its manifests are the newest revision's.
     pub(crate) fn only_repairs(&self) -> bool {
         let is_pruned = |it: &Member| it.op.is_removal() && !self.hooks.is_earlier_run(it);
@@ -175,6 +184,11 @@ impl Plan {
     pub fn sightings(&self) -> Vec<Sighting> {
         let members = self.members.iter();
         members.map(|it| Sighting::of(it, &self.owner)).collect()
+    }
+
+    /// Whether the app is up only if this object is.
+    pub fn awaits(&self, id: &ObjectId) -> bool {
+        (self.members.iter()).any(|it| it.id == *id && !it.directives.skip_wait)
     }
 
     /// Why some of the objects could not be read, if so.
@@ -212,7 +226,7 @@ impl Plan {
         change::tally(self.members.iter().map(|member| member.op), Op::planned)
     }
 
-    pub(crate) fn history_summary(&self) -> String {
+    pub fn history_summary(&self) -> String {
         change::tally(self.members.iter().map(|member| member.op), Op::done)
     }
 
@@ -277,7 +291,10 @@ impl Engine {
                 documents,
                 revision,
             } => {
-                plan.discovery = Arc::new(self.discovery.with_kinds_of(&documents));
+                plan.discovery = Arc::new(match options.siblings.earlier.is_empty() {
+                    true => self.discovery.with_kinds_of(&documents),
+                    false => (options.siblings.foreseen(&self.discovery)).with_kinds_of(&documents),
+                });
                 plan.members = resolve::resolve(documents, &self.store.app, &mut plan)?;
                 plan.revision = Some(*revision);
                 plan.lacks_namespace = self.lacks_namespace(&plan, options).await?;
@@ -396,6 +413,7 @@ impl Engine {
                 label: self.store.app.label(),
                 predecessor: baseline.head.state.predecessor.clone(),
                 may_take: options.take_ownership,
+                siblings: options.siblings.clone(),
                 scripted: Arc::default(),
                 policy,
             },
@@ -431,6 +449,7 @@ impl Engine {
             .await
         {
             Ok(None) if options.create_namespace || is_in_input() => Ok(true),
+            Ok(None) if options.siblings.make_namespace(name) => Ok(true),
             Ok(None) => Err(Error::NoNamespace(name.clone())),
             Ok(Some(_)) => Ok(false),
             // Whoever has rights in one namespace only was given them in one that exists.

@@ -8,7 +8,7 @@ use belay_manifest::{FieldSet, Object, ObjectId};
 use serde_json::Value;
 
 use super::ownership;
-use crate::Policy;
+use crate::{Policy, Siblings};
 
 /// An app, as the owner of objects.
 #[derive(Clone)]
@@ -17,6 +17,7 @@ pub struct Owner {
     /// Its label marks the members that have not been written since they were taken over.
     pub predecessor: Option<Predecessor>,
     pub may_take: bool,
+    pub siblings: Siblings,
     /// The objects on which what looks like a person's patch may be the app's own work, each with a
     /// Job, CronJob or Pod that has the right.
     pub scripted: Arc<HashMap<ObjectId, ObjectId>>,
@@ -49,7 +50,9 @@ impl Owner {
         if live.label(RECORD_LABEL).is_some() {
             return Some("it is one of Belay's own records".into());
         }
+        let is_given = |label| self.siblings.gives(label, &live.id());
         self.rival(live)
+            .filter(|_| !live.label(APP_LABEL).is_some_and(is_given))
             .filter(|_| !(self.may_take && self.policy.may_take(live)))
             .map(|rival| format!("it belongs to {rival}"))
     }

@@ -113,6 +113,7 @@ impl Engine {
 
         // What is left alone still needs its record.
         plan.deletes_app &= plan.members.iter().all(|member| member.op != Op::Skip);
+        plan.leave_to_siblings();
         self.spare_data(plan).await?;
         self.spare_containers(plan, options.allow_cascade).await?;
         self.spare_passwords(plan).await?;

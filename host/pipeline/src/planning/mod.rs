@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use belay_cluster::records::{Head, Revision, RevisionInfo};
+use belay_cluster::records::{Head, Revision, RevisionInfo, STACK_LABEL};
 use belay_directives::{Check, Placement, Translation, delete_hooks};
 use belay_engine::{Baseline, Engine, Goal, Plan, PlanOptions};
 use belay_manifest::Document;
@@ -52,6 +52,10 @@ pub struct Planning {
     pub renewal: Renewal,
     /// A chart's hooks in rendered manifests are plain objects.
     pub applies_chart_hooks: bool,
+    /// The stack that the app is to be part of, from now on.
+    pub stack: Option<String>,
+    /// A delete also takes a release of the app's name that has not been taken over.
+    pub uninstalls: bool,
 }
 
 pub(crate) struct Planned {
@@ -61,6 +65,7 @@ pub(crate) struct Planned {
     pub checks: Vec<Check>,
     /// The revision that it rolls back to.
     pub restores: Option<RevisionInfo>,
+    pub bytes: usize,
     _memory: belay_budget::Taken,
 }
 
@@ -91,7 +96,7 @@ impl Deployer {
         let search = self.search(&engine, &[], planning);
         let purpose = takeover::purpose(wanted, planning);
         let earlier = match purpose {
-            Some(purpose) => belay_takeover::find(&search, &mut baseline, purpose).await?,
+            Some(purpose) => takeover::find(&search, &mut baseline, purpose, planning).await?,
             None => None,
         };
         let is_new = !baseline.has_state() && earlier.is_none();
@@ -119,7 +124,7 @@ impl Deployer {
             self.check_unknown_values(renderer, &planned.plan, planning)?;
         }
         if let Wanted::Saved(saved) = wanted {
-            saved.check_plan(&planned.plan)?;
+            saved.check_plan(&planned.plan, planning.stack.is_some())?;
         }
         Ok(planned)
     }
@@ -176,6 +181,7 @@ impl Deployer {
                 revision
             }
         };
+        planning.engine.shares_containers = restores.is_some() || matches!(wanted, Wanted::Current);
         revision.teach(&mut baseline.redactor);
         planning.directives.runs_chart_hooks = revision.runs_chart_hooks;
         let donors = &planning.directives.settings.donor_apps;
@@ -196,7 +202,12 @@ impl Deployer {
             );
         }
 
-        let memory = belay_budget::take(memory_bytes(&revision.documents) * COPIES_IN_A_PLAN)?;
+        if let Some(stack) = planning.stack.clone() {
+            (baseline.head.state.labels).insert(STACK_LABEL.into(), stack);
+        }
+
+        let bytes = memory_bytes(&revision.documents) * COPIES_IN_A_PLAN;
+        let memory = belay_budget::take(bytes)?;
         let translation = self
             .translate(engine, &revision.documents, !deletes, &baseline, &planning)
             .await?;
@@ -231,6 +242,7 @@ impl Deployer {
         let plan = engine.plan(baseline, goal, translation.policy, &planning.engine);
         let plan = Arc::new(plan.await?);
         Ok(Planned {
+            bytes,
             _memory: memory,
             engine: engine.clone(),
             plan,

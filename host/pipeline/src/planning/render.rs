@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use belay_cluster::Scope;
 use belay_cluster::records::{self, APP_LABEL, Revision, Values};
-use belay_directives::{delete_hooks, has_rules};
+use belay_cluster::{Discovery, Scope};
+use belay_directives::{delete_hooks, has_rules, place};
 use belay_engine::{Baseline, Engine, Op, Plan};
 use belay_manifest::{Object, Redactor};
 use belay_sandbox::ValueLayer;
@@ -17,7 +17,7 @@ use futures::future::join_all;
 use crate::apps::secret_values;
 use crate::release::Naming;
 use crate::render::{AppRender, Draft};
-use crate::{Deployer, Imprint, Lookups, Planning, Renderer, Target};
+use crate::{Deployer, Findings, Imprint, Lookups, Planning, Renderer, Target};
 
 /// The values that a deploy takes for lack of its own.
 #[derive(Default)]
@@ -42,6 +42,9 @@ impl Deployer {
             .await?;
         let lookups = Lookups::new(self.store.cluster.clone(), engine.discovery.clone());
         let lookups = Arc::new(lookups.tolerant(planning.engine.preview));
+        let siblings = &planning.engine.siblings;
+        let foreseen = (!siblings.earlier.is_empty()).then(|| siblings.foreseen(&engine.discovery));
+        let kinds = foreseen.as_ref().unwrap_or(&engine.discovery);
         let lacks_vault = baseline.vault_refusal.is_some() && baseline.has_app();
         let newest = baseline.newest();
         let predecessor = baseline.predecessor();
@@ -61,7 +64,7 @@ impl Deployer {
             target: Target {
                 lookups: Some(lookups.clone()),
                 reused: reused.layers,
-                ..target(engine, renderer, baseline, &release).await?
+                ..target(engine, kinds, renderer, baseline, &release).await?
             },
             lookups: lookups.clone(),
             placement: planning.placement.clone(),
@@ -97,6 +100,11 @@ impl Deployer {
             let imprint = |(_, it): &(_, Draft)| Imprint::new(it.rendering.seen(), &it.documents);
             on_render(started.elapsed(), draft.as_ref().ok().map(imprint));
         }
+        let lacks = draft.iter().flat_map(|(_, it)| it.rendering.lacks());
+        (self.on_findings)(Findings {
+            lookups: lookups.asked(),
+            lacks: lacks.cloned().collect(),
+        });
         let (forbidden, is_installed) = (lookups.forbidden().join(", "), baseline.is_installed());
         let unseen = &mut baseline.unseen;
         if !forbidden.is_empty() {
@@ -110,7 +118,17 @@ impl Deployer {
             lacking if lacking.is_empty() => draft?,
             lacking => draft.with_context(|| format!("cannot render without {lacking}"))?,
         };
-        let (rendering, documents) = (draft.rendering, draft.documents);
+        let (rendering, mut documents) = (draft.rendering, draft.documents);
+        // The render could not tell whether the kinds that earlier apps define have namespaces.
+        if let Some(foreseen) = &foreseen {
+            let placed = engine.discovery.with_kinds_of(&documents);
+            for document in &mut documents {
+                let (group, kind) = document.object.group_kind();
+                if placed.preferred(group, kind).is_none() {
+                    place(std::slice::from_mut(document), &job.placement, foreseen)?;
+                }
+            }
+        }
         if lacks_vault && !rendering.remembered.is_empty() {
             unseen.push(
                 "the generated values (those that live objects show are taken from there)".into(),
@@ -314,6 +332,7 @@ async fn readable_objects(engine: &Engine, baseline: &Baseline) -> Vec<Object> {
 
 async fn target(
     engine: &Engine,
+    kinds: &Discovery,
     renderer: &Renderer,
     baseline: &Baseline,
     release: &records::Release,
@@ -333,7 +352,7 @@ async fn target(
     };
     if renderer.has_templaters() {
         target.kube_version = Some(engine.store.cluster.version().await?);
-        let apis = engine.discovery.all().flat_map(|resource| {
+        let apis = kinds.all().flat_map(|resource| {
             let version = resource.api_version();
             [format!("{version}/{}", resource.kind), version]
         });

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use belay_cluster::{Cluster, Discovery, Scope};
-use belay_manifest::{Object, Redactor};
+use belay_manifest::{Object, ObjectId, Redactor};
 use belay_sandbox::Query;
 use tokio::runtime::Handle;
+
+use crate::Lookup;
 
 /// By scope and name.
 type Answers = HashMap<(Scope, Option<String>), Arc<[Object]>>;
@@ -37,6 +39,7 @@ pub struct Lookups {
     cluster: Option<Cluster>,
     pub(super) discovery: Arc<Discovery>,
     answers: Mutex<Answers>,
+    asked: Mutex<Vec<Lookup>>,
     /// Values that Secrets are shown to hold in place of others, all in base64.
     replacements: OnceLock<HashMap<String, String>>,
     /// If set, what may not be read is taken for absent, and named here.
@@ -49,6 +52,7 @@ impl Lookups {
             cluster: Some(cluster),
             discovery,
             answers: Mutex::default(),
+            asked: Mutex::default(),
             replacements: OnceLock::new(),
             forbidden: None,
         }
@@ -73,6 +77,7 @@ impl Lookups {
             cluster: None,
             discovery: self.discovery.clone(),
             answers: Mutex::default(),
+            asked: Mutex::default(),
             replacements: OnceLock::new(),
             forbidden: None,
         }
@@ -96,9 +101,23 @@ impl Lookups {
         shown.0.to_string()
     }
 
+    /// What plugins have looked up so far.
+    pub fn asked(&self) -> Vec<Lookup> {
+        (self.asked.lock().unwrap_or_else(PoisonError::into_inner)).clone()
+    }
+
     /// For a templater.
     pub(super) fn find(&self, query: &Query, patience: Duration) -> Result<Arc<[Object]>> {
-        match (self.read(query, patience), &self.forbidden) {
+        let found = self.read(query, patience);
+        let group = query.api_version.split_once('/').map_or("", |it| it.0);
+        let [namespace, name] =
+            [&query.namespace, &query.name].map(|it| it.as_deref().unwrap_or(""));
+        let lookup = Lookup {
+            id: ObjectId::new(group, &query.kind, namespace, name),
+            has_found: found.as_ref().is_ok_and(|it| !it.is_empty()),
+        };
+        (self.asked.lock().unwrap_or_else(PoisonError::into_inner)).push(lookup);
+        match (found, &self.forbidden) {
             (Err(error), Some(forbidden)) if is_forbidden(&error) => {
                 let what = format!(
                     "{} {}",

@@ -173,18 +173,18 @@ pub fn is_release_name(name: &str) -> bool {
 /// Hides the release from Helm, which could otherwise still delete the app.
 ///
 /// Its records stay for Helm to have back, and go when the app's own record does. Nothing in
-/// another namespace can be tied to that, so there they are deleted.
+/// another namespace can be tied to that, so there they are deleted, as they are if the app has gone.
 pub async fn retire(store: &Store, predecessor: &Predecessor) -> Result<(), Error> {
     let (cluster, app) = (&store.cluster, &store.app);
     let heads = Scope::new(Resource::core("ConfigMap", "configmaps"), &app.namespace);
     let head = cluster.get(&heads, &app.record_name()).await?;
-    let Some((wanted, head)) = ReleaseRef::marked_by(predecessor).zip(head) else {
+    let Some(wanted) = ReleaseRef::marked_by(predecessor) else {
         return Ok(());
     };
     // The oldest first: if this is cut short, what is left still describes the release.
     let records = list(cluster, &wanted.storage, &wanted.name, SEEN).await?;
     for record in records.iter().rev() {
-        if wanted.storage == app.namespace {
+        if let Some(head) = head.as_ref().filter(|_| wanted.storage == app.namespace) {
             let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": head.name(), "uid": head.uid()});
             let patch =
                 json!({"metadata": {"labels": {"owner": HIDDEN}, "ownerReferences": [owner]}});

@@ -2,9 +2,6 @@
 
 use clap::Args;
 
-use super::StackInput;
-use crate::args::{Display, Format};
-
 #[derive(Args)]
 #[group(skip)]
 pub struct Base {
@@ -14,17 +11,4 @@ pub struct Base {
     /// With --base, fetch with your logins for git, Helm and registries, which the branch can then use
     #[arg(long, requires = "base")]
     pub allow_logins: bool,
-}
-
-#[derive(Args)]
-pub struct Diff {
-    #[command(flatten)]
-    pub input: StackInput,
-    #[command(flatten)]
-    pub base: Base,
-    /// `markdown` is a comment for a pull request, of at most 60,000 bytes
-    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
-    pub format: Format,
-    #[command(flatten)]
-    pub display: Display,
 }

@@ -1,6 +1,6 @@
 //! `--base`, which compares the working tree with an earlier commit and needs no cluster.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use belay_manifest::count;
 use belay_report::BranchView;
 use belay_stack::base::{Comparison, Question};
@@ -40,9 +40,7 @@ impl Base {
     }
 }
 
-pub async fn diff(args: &Diff, session: &Session) -> Result<Exit> {
-    let comparison = args.base.compare(&args.input, session).await?;
-    let comparison = &comparison.context("`stack diff` needs --base")?;
+pub fn show(comparison: &Comparison, args: &Diff, session: &Session) -> Result<Exit> {
     let view = BranchView {
         comparison,
         lines_around: usize::try_from(args.display.diff_context).ok(),

@@ -151,6 +151,8 @@ impl Engine {
         }
         let own_namespace = ObjectId::of_namespace(&self.store.app.namespace);
         let cures = Cures::new(&plan.members);
+        let earlier = plan.owner.siblings.earlier.iter();
+        let earlier = Vec::from_iter(earlier.map(|it| Cures::new(&it.0)));
         let home = own_namespace.name.as_str();
         let stand_in = if plan.lacks_namespace {
             "default"
@@ -170,7 +172,10 @@ impl Engine {
                 Some(_) if lacks_home => Some(&own_namespace),
                 refusal => refusal.and_then(|refusal| cures.of(member, refusal)),
             };
-            let Some(cure) = cure else {
+            let foreseen = (setback.refusal())
+                .and_then(|refusal| earlier.iter().find_map(|it| it.of(member, refusal)));
+            let by_earlier = foreseen.map(|it| (it, "an earlier app"));
+            let Some((cure, whose)) = by_earlier.or(cure.map(|it| (it, "this plan"))) else {
                 return (index, Err(setback));
             };
             if no_namespace
@@ -178,7 +183,7 @@ impl Engine {
             {
                 return (index, Err(invalid));
             }
-            let reason = format!("it depends on {cure}, which this plan changes");
+            let reason = format!("it depends on {cure}, which {whose} changes");
             (index, Ok(reason))
         });
         let verdicts: Vec<_> = stream::iter(verdicts.collect::<Vec<_>>())

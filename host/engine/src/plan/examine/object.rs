@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use belay_cluster::records::RECORD_LABEL;
+use belay_cluster::records::{APP_LABEL, RECORD_LABEL};
 use belay_cluster::{Mode, Preconditions, Refusal};
 use belay_manifest::{FieldSet, Object, ObjectId, Redactor};
 use belay_readiness::futile_images;
@@ -173,11 +173,19 @@ impl Examiner<'_> {
     }
 
     /// A CRD that is to outlive its app is common ground: whichever app has it, others may use it.
+    /// So is a Namespace or CRD that another app of the stack goes on rendering.
     fn is_shared(&self, member: &Member) -> bool {
-        let is_anothers = |live: &Arc<Object>| self.owner.objection(live).is_some();
-        member.is_definition()
-            && member.directives.orphan
-            && member.live.as_ref().is_some_and(is_anothers)
+        let Some(live) = member.live.as_ref().filter(|_| member.is_container()) else {
+            return false;
+        };
+        let siblings = &self.owner.siblings;
+        let other = live.label(APP_LABEL).filter(|it| *it != self.owner.label);
+        let stays_with = |label: &str| match siblings.apps.contains_key(label) {
+            true => !siblings.gives(label, &member.id),
+            false => self.options.shares_containers && !self.owner.may_take,
+        };
+        let is_common = member.is_definition() && member.directives.orphan;
+        other.is_some_and(stays_with) || (is_common && self.owner.objection(live).is_some())
     }
 
     fn classify(&self, member: &mut Member) -> Result<(), Setback> {

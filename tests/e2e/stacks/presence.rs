@@ -1,0 +1,125 @@
+//! What only a reader can say of an app: that it is absent, on request, incomplete, or has few rights.
+
+use serde_json::{Value, json};
+
+use super::kit::{stack, states};
+use crate::changes::kit::{account, map, role_and_binding};
+use crate::support::Test;
+use crate::support::manifests::{namespace, object, yaml};
+use crate::support::run::Run;
+use crate::support::user::rule;
+
+const URL: &str = "http://127.0.0.1:1/fleet";
+
+/// Each is a name, fields of its Kustomization, and its objects.
+fn write_for_flux(t: &Test, apps: &[(&str, Value, Vec<Value>)]) {
+    let resource = |group: &str, kind, name, spec: Value| {
+        let fields = json!({"metadata": {"namespace": t.namespace}, "spec": spec});
+        object(&format!("{group}.toolkit.fluxcd.io/v1"), kind, name, fields)
+    };
+    let mut root = vec![resource(
+        "source",
+        "GitRepository",
+        "fleet",
+        json!({"url": URL}),
+    )];
+    for (name, spec, objects) in apps {
+        t.write(&format!("repo/{name}/all.yaml"), yaml(objects));
+        let mut spec = spec.clone();
+        (spec["path"], spec["prune"]) = (json!(name), json!(true));
+        spec["sourceRef"] = json!({"kind": "GitRepository", "name": "fleet"});
+        spec["wait"] = json!(true);
+        root.push(resource("kustomize", "Kustomization", name, spec));
+    }
+    t.write("repo/root.yaml", yaml(&root));
+}
+
+fn with_flux(t: &Test, words: &str) -> Run {
+    stack(
+        t,
+        &format!("{words} --json -f repo/root.yaml --repo {URL}=repo"),
+    )
+    .run()
+}
+
+fn here(t: &Test, mut spec: Value) -> Value {
+    spec["targetNamespace"] = json!(t.namespace);
+    spec
+}
+
+#[test]
+fn an_app_on_request_holds_up_its_dependents_and_an_incomplete_one_is_refused() {
+    let t = &Test::new();
+    let lacking = json!({"postBuild": {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}});
+    let apps = [
+        (
+            "manual",
+            here(t, json!({"suspend": true})),
+            vec![map("manual")],
+        ),
+        (
+            "after",
+            here(t, json!({"dependsOn": [{"name": "manual"}]})),
+            vec![map("after")],
+        ),
+        ("lacking", here(t, lacking), vec![map("lacking")]),
+    ];
+    write_for_flux(t, &apps);
+    let lines = with_flux(t, "diff").succeeds().json_lines();
+    assert!(
+        lines.iter().all(|it| it["changes"][0]["op"] == "create"),
+        "{lines:#?}"
+    );
+    assert!(
+        lines[2]["incomplete"].to_string().contains("vars"),
+        "{lines:#?}"
+    );
+    let run = with_flux(t, "deploy -y").fails().leaves_no_trace();
+    assert_eq!(
+        states(&run),
+        "manual=on-request after=planned lacking=failed"
+    );
+
+    // The reader finds it in the cluster.
+    t.apply(&[map("vars")]);
+    let run = with_flux(t, "deploy -y").fails();
+    assert_eq!(
+        states(&run),
+        "manual=on-request after=not-started lacking=up"
+    );
+    with_flux(t, "deploy -y -l name=manual").succeeds();
+    let run = with_flux(t, "deploy -y").succeeds();
+    assert_eq!(states(&run), "manual=on-request after=up lacking=up");
+}
+
+#[test]
+fn an_app_has_only_the_rights_of_its_service_account() {
+    let t = &Test::new();
+    let [role, binding] = role_and_binding("tenant", &[rule("", "configmaps secrets", "*")]);
+    let limited = json!({"serviceAccountName": "tenant", "dependsOn": [{"name": "rights"}]});
+    let mut apps = [
+        (
+            "rights",
+            here(t, json!({})),
+            vec![account("tenant"), role, binding],
+        ),
+        ("tenant", here(t, limited), vec![map("own")]),
+    ];
+    write_for_flux(t, &apps);
+    assert_eq!(
+        states(&with_flux(t, "deploy -y").succeeds()),
+        "rights=up tenant=up"
+    );
+    apps[1].2.push(account("more"));
+    write_for_flux(t, &apps);
+    let run = with_flux(t, "deploy -y").fails().leaves_no_trace();
+    run.stdout_has(&format!("system:serviceaccount:{}:tenant", t.namespace));
+}
+
+#[test]
+fn a_namespace_is_shared_although_flux_labels_it_for_each_app() {
+    let t = &Test::new();
+    let app = |name| (name, json!({}), vec![namespace(&t.namespace)]);
+    write_for_flux(t, &[app("a"), app("b")]);
+    assert_eq!(states(&with_flux(t, "deploy -y").succeeds()), "a=up b=up");
+}
