@@ -6,6 +6,7 @@
 pub mod codec;
 pub mod format;
 pub mod functions;
+pub mod glob;
 pub mod limits;
 mod pki;
 pub mod template;

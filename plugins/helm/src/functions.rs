@@ -7,13 +7,13 @@ use belay_gotemplate::codec::json;
 use belay_gotemplate::codec::yaml_write::{self, Dialect};
 use belay_gotemplate::format;
 use belay_gotemplate::functions::{Call, Extension, Function, Outcome, fixed, text, truth};
+use belay_gotemplate::glob::Glob;
 use belay_gotemplate::template::Param::Str;
 use belay_gotemplate::value::{Map, MapType, Text, Value};
 use belay_sdk::template::Query;
 use bstr::ByteSlice;
 use data_encoding::BASE64;
 
-use crate::glob::Glob;
 use crate::output::DEFINITION;
 
 /// `definitions` are the CRDs of `crds/`, which a lookup finds before they are installed.

@@ -5,7 +5,6 @@
 
 mod chart;
 mod functions;
-mod glob;
 mod limits;
 mod output;
 mod schema;
@@ -13,13 +12,13 @@ mod settings;
 
 use belay_gotemplate::codec::json;
 use belay_gotemplate::functions::Library;
-use belay_gotemplate::template::{Engine, Source};
+use belay_gotemplate::template::{Engine, Source, Trace};
 use belay_gotemplate::value::{Map, MapType, Value};
 use belay_sdk::Failure;
-use belay_sdk::template::{Host, RenderRequest, RenderResponse};
+use belay_sdk::template::{Host, Manifests, RenderRequest, RenderResponse};
 use bstr::ByteSlice;
 
-use chart::{Chart, Renderable};
+use chart::{Chart, File, Renderable};
 use output::{Definitions, Rendered};
 use settings::Settings;
 
@@ -40,7 +39,11 @@ fn render_in_sandbox(
 /// Renders the one chart among the inputs. The previous step's output is kept before it.
 pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResponse, Failure> {
     let settings = Settings::of(request)?;
-    let [input] = request.inputs.as_slice() else {
+    if settings.is_rendered {
+        return as_rendered(request, &settings);
+    }
+    let inputs = request.inputs.split_first();
+    let Some((input, added)) = inputs.filter(|it| it.1.len() == settings.subcharts.len()) else {
         let count = request.inputs.len();
         return Err(Failure::new(format!(
             "helm takes one chart with -f, but got {count} inputs; give values with --values"
@@ -48,7 +51,7 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
     };
     let given = chart::merge_values(&request.values)?;
     let mut about = Vec::from_iter(json_field("values", &given));
-    let (chart, values) = Chart::prepare(input, &given, host)?;
+    let (chart, values) = Chart::prepare(input, added, &settings, &given, host)?;
     about.extend(json_field("chart", &chart.metadata.summary()));
     if settings.is_deploying {
         about.extend(json_field("allValues", &values));
@@ -63,7 +66,7 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
     let definitions = Definitions::read(&definitions, settings.is_deploying)?;
     let installed = definitions.installed();
     let served = output::apis_with(&request.cluster.apis, &installed);
-    let templates = chart.renderables(&values, request, &served, &settings.api_versions)?;
+    let templates = chart.renderables(&values, request, &served, &settings)?;
     let extension = functions::extension(installed);
     let mut engine = Engine::new(Library::new(host, settings.now, settings.clock, extension));
     let rendered = run(&mut engine, &templates)?;
@@ -91,6 +94,32 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
         extra: format!("{{{}}}", about.join(",")),
         ..RenderResponse::manifests(files)
     })
+}
+
+/// Gives plain manifests what Helm does after rendering: its order, hooks and resource policies.
+fn as_rendered(request: &RenderRequest, settings: &Settings) -> Result<RenderResponse, Failure> {
+    if !request.inputs.is_empty() || !request.values.is_empty() {
+        return Err(Failure::new(
+            "with `rendered=true`, helm takes only the previous templater's output",
+        ));
+    }
+    let files = Vec::from_iter(request.previous.iter().flatten().map(File::of_text));
+    let rendered = Vec::from_iter(files.iter().map(|file| Rendered {
+        name: &file.name,
+        file,
+        text: file.data.to_vec(),
+        trace: Trace::of_plain_file(),
+    }));
+    let definitions = Definitions::read(&[], settings.is_deploying)?;
+    let mut manifests = Manifests::default();
+    for (file, line) in output::manifests(definitions, &rendered, settings.is_deploying)? {
+        manifests.add_document(
+            &file.name,
+            line,
+            &format!("{}\n", file.text.strip_suffix('\n').unwrap_or(&file.text)),
+        );
+    }
+    Ok(manifests.into())
 }
 
 /// Written at once, as templates may change a map. JSON has no form for a value such as NaN.

@@ -1,5 +1,8 @@
 //! Random strings, salted hashes and encryption. All that is random is remembered.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use aes::Aes256;
 use cbc::cipher::block_padding::Pkcs7;
 use cbc::cipher::{BlockModeDecrypt, BlockModeEncrypt, KeyIvInit};
@@ -257,12 +260,7 @@ fn derive_password(c: &mut Call) -> Outcome {
         ]
         .concat()
     };
-    let (mut key, cost) = (
-        [0; 64],
-        scrypt::Params::new(15, 8, 2).map_err(|error| error.to_string())?,
-    );
-    scrypt::scrypt(c.bytes(2), &scoped(c.bytes(3)), &cost, &mut key)
-        .map_err(|error| error.to_string())?;
+    let key = master_key(c.bytes(2), scoped(c.bytes(3)))?;
     let mac = Hmac::<Sha256>::new_from_slice(&key).map_err(|error| error.to_string())?;
     let seed = mac
         .chain_update(scoped(c.bytes(4)))
@@ -275,6 +273,24 @@ fn derive_password(c: &mut Call) -> Outcome {
         choices[usize::from(byte) % choices.len()]
     };
     text(shape.chars().zip(&seed[1..]).map(pick).collect::<Vec<_>>())
+}
+
+/// Each takes a good part of a second, and templates derive many passwords from one.
+fn master_key(password: &[u8], salt: Vec<u8>) -> Result<[u8; 64], String> {
+    thread_local! {
+        static KNOWN: RefCell<BTreeMap<[Vec<u8>; 2], [u8; 64]>> = RefCell::default();
+    }
+    KNOWN.with_borrow_mut(|known| {
+        let given = [password.to_vec(), salt];
+        if let Some(key) = known.get(&given) {
+            return Ok(*key);
+        }
+        let mut key = [0; 64];
+        let cost = scrypt::Params::new(15, 8, 2).map_err(|error| error.to_string())?;
+        scrypt::scrypt(password, &given[1], &cost, &mut key).map_err(|error| error.to_string())?;
+        known.insert(given, key);
+        Ok(key)
+    })
 }
 
 fn password_characters(class: char) -> &'static [u8] {

@@ -113,6 +113,11 @@ impl<F: Functions> Engine<F> {
             Some(base) if operand.has_fields() => {
                 self.fields(frame, operand, base, given, dot).map(Some)
             }
+            None if operand.has_fields() && self.is_strict => Err(blame(
+                frame,
+                operand,
+                "cannot be read: what should hold it is not set",
+            )),
             _ if operand.has_fields() || given.count() == 0 => Ok(base),
             _ => Err(blame(frame, operand, NOT_CALLABLE)),
         }
@@ -149,9 +154,8 @@ impl<F: Functions> Engine<F> {
                     self.push_arguments(frame, operand, signature, given, dot)?;
                     self.call_library(frame, operand, signature, start)?
                 }
-                None => {
-                    field(&value, name).ok_or_else(|| no_field(frame, operand, &value, name))?
-                }
+                None => field(&value, name, self.is_strict)
+                    .ok_or_else(|| no_field(frame, operand, &value, name))?,
             };
         }
         if given.count() > 0 {
@@ -320,8 +324,9 @@ impl<F: Functions> Engine<F> {
     }
 }
 
-fn field(value: &Value, name: &[u8]) -> Option<Value> {
+fn field(value: &Value, name: &[u8], is_strict: bool) -> Option<Value> {
     match value {
+        Value::Map(map) if is_strict => map.get(name),
         Value::Map(map) => Some(map.get_or_zero(name)),
         Value::Object(object) => object.field(name).cloned(),
         _ => None,
@@ -341,6 +346,7 @@ fn no_field(frame: &Frame, operand: &Operand, value: &Value, name: &[u8]) -> Err
     let name = name.as_bstr();
     let problem = match value {
         Value::Nil => format!("cannot be read: what should hold `{name}` is not set (nil pointer)"),
+        Value::Map(_) => format!("cannot be read: the map has no key `{name}`"),
         other => format!(
             "cannot be read: a {} has no field `{name}`",
             other.type_name()

@@ -58,6 +58,7 @@ pub struct Engine<F> {
     /// The way to the action that is running.
     trail: Vec<Step>,
     depth: usize,
+    is_strict: bool,
 }
 
 impl<F: Functions> Engine<F> {
@@ -73,6 +74,15 @@ impl<F: Functions> Engine<F> {
             trace: Trace::default(),
             trail: Vec::new(),
             depth: 0,
+            is_strict: false,
+        }
+    }
+
+    /// As with Go's `missingkey=error`. Unlike Helm's, it leaves `<no value>` in the output.
+    pub fn strict(functions: F) -> Self {
+        Self {
+            is_strict: true,
+            ..Self::new(functions)
         }
     }
 
@@ -96,7 +106,7 @@ impl<F: Functions> Engine<F> {
         self.run(&template, Some(data))?;
         self.trail.pop();
         let mut trace = std::mem::take(&mut self.trace);
-        let missing = Vec::from_iter(self.out.find_iter(NO_VALUE));
+        let missing = Vec::from_iter(self.out.find_iter(NO_VALUE).filter(|_| !self.is_strict));
         trace.cut(&missing, NO_VALUE.len());
         let text = match missing.is_empty() {
             true => self.out.split_off(0),
@@ -116,7 +126,7 @@ impl<F: Functions> Engine<F> {
 
     fn take_output(&mut self, start: usize) -> Vec<u8> {
         let text = self.out.split_off(start);
-        match text.contains_str(NO_VALUE) {
+        match !self.is_strict && text.contains_str(NO_VALUE) {
             true => text.replace(NO_VALUE, ""),
             false => text,
         }

@@ -8,6 +8,7 @@ use belay_semver::satisfies;
 
 use super::capabilities::{KubeVersion, capabilities};
 use super::{Chart, File};
+use crate::settings::Settings;
 
 pub struct Renderable<'a> {
     /// Such as `shop/charts/db/templates/secret.yaml`.
@@ -32,9 +33,9 @@ impl Chart {
         values: &Map,
         request: &RenderRequest,
         served: &[String],
-        promised: &[String],
+        settings: &Settings,
     ) -> Result<Vec<Renderable<'_>>, Failure> {
-        let version = KubeVersion::of(&request.cluster).map_err(Failure::new)?;
+        let version = KubeVersion::of(&settings.cluster).map_err(Failure::new)?;
         let required = &self.metadata.kube_version;
         if !required.is_empty() && !satisfies(version.plain, required) {
             return Err(Failure::new(format!(
@@ -52,7 +53,10 @@ impl Chart {
         ]);
         let shared = Map::of([
             ("Release", release.into()),
-            ("Capabilities", capabilities(&version, served, promised)),
+            (
+                "Capabilities",
+                capabilities(&version, served, &settings.api_versions),
+            ),
         ]);
         let mut templates = Vec::new();
         self.collect(&self.metadata.name, values, &shared, &mut templates);

@@ -44,7 +44,11 @@ impl Loader<'_> {
                     self.complete(&beside(path), &beside(origin), kind, depth + 1)?
                 }
                 _ => {
-                    let remote = remote(dependency, wanted_version(&chart, dependency)?)?;
+                    let written = &dependency.repository;
+                    let alias = written.strip_prefix('@').or(written.strip_prefix("alias:"));
+                    let repository = alias.and_then(|it| self.repositories.get(it));
+                    let version = wanted_version(&chart, dependency)?;
+                    let remote = remote(&dependency.name, repository.unwrap_or(written), version)?;
                     let fetched = self
                         .host
                         .fetch(&remote)
@@ -104,15 +108,12 @@ fn wanted_version(chart: &Chart, dependency: &Dependency) -> Result<String, Fail
     })
 }
 
-fn remote(dependency: &Dependency, version: String) -> Result<Remote, Failure> {
-    let Dependency {
-        name, repository, ..
-    } = dependency;
+fn remote(name: &str, repository: &str, version: String) -> Result<Remote, Failure> {
     let (kind, url, name) = match repository.split_once("://") {
         Some(("oci", _)) => ("oci", join(repository, name), None),
-        Some(("http" | "https", _)) => ("chart", repository.clone(), Some(name.clone())),
+        Some(("http" | "https", _)) => ("chart", repository.into(), Some(name.into())),
         None if repository.starts_with('@') || repository.starts_with("alias:") => {
-            ("chart", repository.clone(), Some(name.clone()))
+            ("chart", repository.into(), Some(name.into()))
         }
         _ => {
             return Err(Failure::new(format!(

@@ -3,7 +3,7 @@
 use belay_go::path;
 use belay_sdk::Failure;
 
-use crate::glob::Glob;
+use belay_gotemplate::glob::Glob;
 
 pub struct Rules(Vec<Rule>);
 

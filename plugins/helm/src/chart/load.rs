@@ -67,6 +67,8 @@ impl Budget {
 
 pub struct Loader<'h> {
     pub(super) host: &'h mut dyn Host,
+    /// The URL that each `@name` stands for, unless that is left to the host.
+    pub(super) repositories: &'h BTreeMap<String, String>,
     budget: Budget,
 }
 
@@ -78,9 +80,10 @@ struct Directory<'a> {
 }
 
 impl<'h> Loader<'h> {
-    pub fn new(host: &'h mut dyn Host) -> Self {
+    pub fn new(host: &'h mut dyn Host, repositories: &'h BTreeMap<String, String>) -> Self {
         Self {
             host,
+            repositories,
             budget: Budget::default(),
         }
     }

@@ -16,14 +16,15 @@ use std::rc::Rc;
 
 use belay_gotemplate::value::{Map, Text};
 use belay_sdk::Failure;
-use belay_sdk::template::{Host, Input};
+use belay_sdk::template::{Host, Input, TextFile};
 
 pub use context::Renderable;
 pub use layers::merge as merge_values;
 
 use crate::schema;
+use crate::settings::Settings;
 use load::Loader;
-use metadata::Metadata;
+use metadata::{Dependency, Metadata};
 
 #[derive(Clone)]
 pub struct File {
@@ -35,6 +36,17 @@ pub struct File {
     /// Why it could not be read. That matters only once it is used, as a chart's directory
     /// often holds other environments' encrypted values.
     failure: Option<String>,
+}
+
+impl File {
+    pub fn of_text(file: &TextFile) -> Self {
+        Self {
+            name: file.name.clone(),
+            origin: file.name.clone(),
+            data: file.text.as_bytes().into(),
+            failure: None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -61,10 +73,19 @@ impl Chart {
     /// The chart with only the subcharts that are enabled, and its final values.
     pub fn prepare(
         input: &Input,
+        added: &[Input],
+        settings: &Settings,
         given: &Map,
         host: &mut dyn Host,
     ) -> Result<(Self, Map), Failure> {
-        let mut chart = Loader::new(host).complete(&input.path, &input.name, input.kind, 0)?;
+        let mut loader = Loader::new(host, &settings.repositories);
+        let mut chart = loader.complete(&input.path, &input.name, input.kind, 0)?;
+        for (input, alias) in added.iter().zip(&settings.subcharts) {
+            chart.add(
+                loader.complete(&input.path, &input.name, input.kind, 1)?,
+                alias,
+            );
+        }
         if chart.metadata.is_library() {
             return Err(Failure::new(format!(
                 "`{}` is a library chart, which cannot be deployed",
@@ -79,6 +100,25 @@ impl Chart {
             .coalesce(given, coalesce::Nulls::Delete)
             .map_err(Failure::new)?;
         Ok((chart, values))
+    }
+
+    /// As if `Chart.yaml` listed it, with the condition `NAME.enabled`.
+    fn add(&mut self, subchart: Self, alias: &str) {
+        let Metadata { name, version, .. } = &subchart.metadata;
+        let local_name = if alias.is_empty() { name } else { alias };
+        self.metadata.dependencies.push(Dependency {
+            name: name.clone(),
+            version: version.clone(),
+            repository: String::new(),
+            condition: format!("{local_name}.enabled"),
+            tags: Vec::new(),
+            alias: alias.into(),
+            imports: Vec::new(),
+        });
+        let mut known = self.subcharts.iter().map(|it| &it.metadata);
+        if !known.any(|it| it.name == *name && it.version == *version) {
+            self.subcharts.push(subchart);
+        }
     }
 
     /// Checks the values of this chart and of each subchart against their schemas.

@@ -11,4 +11,5 @@ mod expressions;
 mod generated;
 mod lifecycle;
 mod model;
+mod options;
 mod support;

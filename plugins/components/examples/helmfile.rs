@@ -1,0 +1,1 @@
+use belay_helmfile as _;
