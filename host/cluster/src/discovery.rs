@@ -116,8 +116,8 @@ struct Served {
 
 #[derive(Clone, Debug, Default)]
 pub struct Discovery {
-    /// By group, then kind; the preferred version first.
-    groups: BTreeMap<String, BTreeMap<String, Vec<Served>>>,
+    /// By group, then kind; the preferred version first. Every plan has a copy, and few add to it.
+    groups: Arc<BTreeMap<String, BTreeMap<String, Vec<Served>>>>,
     /// For each group, a version whose server does not answer.
     broken: HashMap<String, String>,
 }
@@ -190,7 +190,9 @@ impl Discovery {
     }
 
     fn add(&mut self, resource: Resource, storable: bool, scalable: bool) {
-        let kinds = self.groups.entry(resource.group.clone()).or_default();
+        let kinds = Arc::make_mut(&mut self.groups)
+            .entry(resource.group.clone())
+            .or_default();
         let versions = kinds.entry(resource.kind.clone()).or_default();
         versions.push(Served {
             resource: Arc::new(resource),

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use belay_cluster::records::App;
-use belay_manifest::{ObjectId, Origin};
+use belay_manifest::{ObjectId, Origin, is_built_in_group};
 
+pub(crate) const UNKNOWN_KIND: &str = "unknown kind";
 const MOST_SHOWN: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,6 +68,13 @@ impl Error {
             name: app.name.clone(),
             namespace: app.namespace.clone(),
         }
+    }
+
+    /// Whether all that is wrong is that some CRDs are missing.
+    pub fn lacks_only_definitions(&self) -> bool {
+        let lacks =
+            |it: &Problem| it.message.starts_with(UNKNOWN_KIND) && !is_built_in_group(&it.id.group);
+        matches!(self, Self::Refused(problems) if problems.iter().all(lacks))
     }
 
     pub fn hint(&self) -> Option<&'static str> {

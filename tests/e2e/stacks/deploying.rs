@@ -6,8 +6,9 @@ use super::kit::{chart, needs, stack, states, write, written};
 use crate::changes::kit::{Edit, lives, map, widget, widget_ref, widgets};
 use crate::support::Test;
 use crate::support::eventually;
-use crate::support::manifests::{config_map, deployment, job, namespace, secret};
+use crate::support::manifests::{config_map, deployment, job, namespace, object, secret};
 use crate::support::process::Signal;
+use crate::support::user::rule;
 
 #[test]
 fn a_stack_is_planned_whole_and_costs_little_when_nothing_changes() {
@@ -84,6 +85,34 @@ fn an_app_is_planned_again_once_what_it_needs_is_there() {
     );
     assert!(t.exists(&widget_ref(&t, "w")));
     assert_eq!(t.get("configmap/copy")["data"]["k"], "dg==");
+}
+
+#[test]
+fn a_missing_crd_is_an_error_unless_an_earlier_app_may_install_it() {
+    let t = Test::new();
+    let mut apps = [
+        ("operator", json!({}), vec![map("a")]),
+        (
+            "user",
+            needs(&["operator"]),
+            vec![widget(&t, "w", json!({}))],
+        ),
+    ];
+    write(&t, &apps);
+    stack(&t, "diff").run().fails().stderr_has("unknown kind");
+    let rules =
+        json!({"rules": [rule("apiextensions.k8s.io", "customresourcedefinitions", "create")]});
+    apps[0].2.push(object(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        &t.namespace,
+        rules,
+    ));
+    write(&t, &apps);
+    stack(&t, "diff")
+        .run()
+        .succeeds()
+        .stdout_has("it cannot be planned yet");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use belay_manifest::{Document, LAST_APPLIED, Object, ObjectId, digest, fold_stri
 use super::member::{Member, digest_of};
 use super::rebase::remove_server_metadata;
 use super::{Plan, broken_api, nulls};
+use crate::error::UNKNOWN_KIND;
 use crate::{Error, Problem};
 
 pub fn resolve(documents: Vec<Document>, app: &App, plan: &mut Plan) -> Result<Vec<Member>, Error> {
@@ -110,7 +111,7 @@ fn find_kind<'a>(object: &Object, discovery: &'a Discovery) -> Result<&'a Arc<Re
                     .map(|resource| format!("{} {}", resource.api_version(), resource.kind))
                     .collect();
                 let unknown = format!(
-                    "unknown kind: the cluster serves no `{kind}` in `{}`",
+                    "{UNKNOWN_KIND}: the cluster serves no `{kind}` in `{}`",
                     object.api_version()
                 );
                 match alike.is_empty() {

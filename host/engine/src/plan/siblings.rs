@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use belay_cluster::records::APP_LABEL;
 use belay_cluster::{Discovery, Resource, Scope};
-use belay_manifest::{DEFINITION, Document, Object, ObjectId, digest, is_built_in_group};
+use belay_manifest::{DEFINITION, Document, Object, ObjectId, digest, is_built_in_group, items};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Member, Plan};
 use crate::{Directives, Op};
@@ -82,6 +83,21 @@ impl Siblings {
 pub struct Forecast(pub(super) Vec<Member>);
 
 impl Forecast {
+    /// Whether it gives anything the right to create CRDs, as to an operator that installs its own.
+    pub fn may_define_kinds(&self) -> bool {
+        let has = |rule: &Value, field: &str, word: &str| {
+            items(&rule[field]).iter().any(|it| it == word || it == "*")
+        };
+        let allows = |rule: &Value| {
+            has(rule, "resources", "customresourcedefinitions") && has(rule, "verbs", "create")
+        };
+        self.0.iter().map(Member::object).any(|it| match it.kind() {
+            "ClusterRole" => it.items(&["rules"]).iter().any(allows),
+            "ClusterRoleBinding" => it.text(&["roleRef", "name"]) == "cluster-admin",
+            _ => false,
+        })
+    }
+
     /// The Namespaces and CRDs that it creates.
     pub fn containers(&self) -> impl Iterator<Item = &ObjectId> {
         let made = self.0.iter().filter(|it| it.live.is_none());

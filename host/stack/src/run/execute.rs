@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use belay_cluster::records::Outcome;
@@ -16,6 +16,9 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::task::{Holdings, Task, locked, losses};
 use super::{Action, End, Job, MOST_AT_ONCE, Run, Shown, State, busy_at_once};
+
+/// An app that takes longer is waiting for something, such as a webhook, of which no event tells.
+const LONGEST_SLOT: Duration = Duration::from_secs(10);
 
 /// The Namespaces and CRDs that several apps would make, each with whether one has.
 type Contested = BTreeMap<(String, ObjectId), Arc<Mutex<bool>>>;
@@ -221,7 +224,14 @@ impl Turn {
         holdings.slot = slots.acquire_owned().await.ok();
         *locked(&task.holdings) = holdings;
         task.context.front.started(&task.title);
-        let done = on_own_thread(move || self.run()).await;
+        let mut run = std::pin::pin!(on_own_thread(move || self.run()));
+        let done = match tokio::time::timeout(LONGEST_SLOT, &mut run).await {
+            Ok(done) => done,
+            Err(_) => {
+                locked(&task.holdings).slot = None;
+                run.await
+            }
+        };
         *locked(&task.holdings) = Holdings::default();
         Ended::Ran(done)
     }

@@ -10,7 +10,9 @@
 mod claims;
 mod clusters;
 mod execute;
+mod foresight;
 mod graph;
+mod ownership;
 mod planning;
 mod record;
 mod roster;
@@ -44,6 +46,7 @@ use task::{Draft, Site, Task};
 
 /// Of apps that have started and not ended, unless [`Settings::concurrency`] says otherwise.
 pub const MOST_AT_ONCE: usize = 256;
+const MOST_NAMED: usize = 5;
 /// Past this, an app's first plan is dropped, and made again at its turn.
 const ROOM_FOR_PLANS: usize = 160 << 20;
 

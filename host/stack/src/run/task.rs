@@ -1,7 +1,7 @@
 //! The work on one app, which has a thread of its own while it lasts.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -15,7 +15,7 @@ use tokio::sync::{OnceCell, OwnedMutexGuard, OwnedSemaphorePermit};
 
 use super::{Action, Context, Entry, Identity, Input, Row, Run, Shown};
 
-/// Mostly its copy of the cluster's kinds.
+/// Its records and its rules.
 const BYTES_OF_ANY_PLAN: usize = 64 << 10;
 pub const FOREIGN: &str = "it belongs to another stack; `belay delete` deletes it all the same";
 
@@ -238,11 +238,18 @@ impl Task {
             Input::None => bail!("its input is not known"),
             Input::Ready(wanted) => Ok(wanted.clone()),
             Input::Of(stack, at) => {
-                let events = self.events();
+                // Each app would say where it was fetched from and what renders it.
+                let (all, is_fetched) = (self.events(), Arc::new(AtomicBool::new(false)));
+                let has_ended = is_fetched.clone();
+                let events = Events::new(move |event| {
+                    if has_ended.load(Ordering::Relaxed) || !matches!(event, Event::Note { .. }) {
+                        all.emit(event);
+                    }
+                });
                 let renderer = Box::pin(stack.renderer(&stack.apps[*at], &events));
-                Ok(Arc::new(Wanted::Rendered(
-                    self.unless_cancelled(renderer).await?,
-                )))
+                let renderer = self.unless_cancelled(renderer).await?;
+                is_fetched.store(true, Ordering::Relaxed);
+                Ok(Arc::new(Wanted::Rendered(renderer)))
             }
         };
         self.wanted.get_or_try_init(fetch).await.cloned()

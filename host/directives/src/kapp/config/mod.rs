@@ -5,6 +5,8 @@ mod matcher;
 mod path;
 mod sections;
 
+use std::sync::OnceLock;
+
 use belay_manifest::{Document, InputError, Object, Origin, Reader, digest, drop_nulls};
 use serde_json::Value;
 
@@ -31,7 +33,15 @@ pub fn holds_config(object: &Object) -> bool {
 
 /// The built-in `Config` followed by the input's, and a digest of the latter.
 pub fn load(documents: &[Document]) -> Result<(Config, String), InputError> {
-    let mut all = parse(&built_in_config(), &Origin::new("the built-in Config", 0))?;
+    // Reading it takes longer than the rest of a small app's plan, and a stack has many apps.
+    static BUILT_IN: OnceLock<Config> = OnceLock::new();
+    let mut all = match BUILT_IN.get() {
+        Some(known) => known.clone(),
+        None => {
+            let read = parse(&built_in_config(), &Origin::new("the built-in Config", 0))?;
+            BUILT_IN.get_or_init(|| read).clone()
+        }
+    };
     all.ownership_label_rules
         .iter_mut()
         .for_each(|rule| rule.is_default = true);

@@ -12,7 +12,7 @@ use super::Matchers;
 use super::path::Path;
 use crate::Check;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub api_version: String,
@@ -36,7 +36,7 @@ pub struct Config {
     pub preflight_rules: Vec<PreflightRule>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RebaseRule {
     pub resource_matchers: Matchers,
@@ -47,7 +47,7 @@ pub struct RebaseRule {
     pub ytt: Option<OverlayRule>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OverlayRule {
     pub overlay_contract_v1: OverlayContract,
@@ -55,7 +55,7 @@ pub struct OverlayRule {
     pub place: Place,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OverlayContract {
     #[serde(rename = "overlay.yml")]
@@ -133,7 +133,7 @@ fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::
         .map_err(|problem| D::Error::custom(format!("it {problem}")))
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct LabelRule {
     #[serde(default)]
@@ -143,7 +143,7 @@ pub struct LabelRule {
     pub is_default: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PathRule {
     #[serde(default)]
@@ -151,20 +151,20 @@ pub struct PathRule {
     pub path: Path,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TemplateRule {
     pub resource_matchers: Matchers,
     pub affected_resources: Affected,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Affected {
     pub object_references: Vec<Reference>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Reference {
     #[serde(default)]
@@ -173,7 +173,7 @@ pub struct Reference {
     pub name_key: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct GroupBinding {
     #[serde(default)]
@@ -181,7 +181,7 @@ pub struct GroupBinding {
     pub name: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RuleBinding {
     pub resource_matchers: Matchers,
@@ -189,7 +189,7 @@ pub struct RuleBinding {
     pub ignore_if_cyclical: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PreflightRule {
     pub name: Check,
