@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::kit::{stack, states};
-use crate::changes::kit::{account, map, role_and_binding};
+use super::kit::{chart, stack, states};
+use crate::changes::kit::{account, lives, map, role_and_binding};
+use crate::data::claim;
 use crate::support::Test;
 use crate::support::manifests::{namespace, object, yaml};
 use crate::support::run::Run;
@@ -122,4 +123,22 @@ fn a_namespace_is_shared_although_flux_labels_it_for_each_app() {
     let app = |name| (name, json!({}), vec![namespace(&t.namespace)]);
     write_for_flux(t, &[app("a"), app("b")]);
     assert_eq!(states(&with_flux(t, "deploy -y").succeeds()), "a=up b=up");
+}
+
+#[test]
+fn an_absent_release_is_uninstalled_and_keeps_its_data() {
+    let t = Test::new();
+    chart(&t, "db", &yaml(&[map("db"), claim("data")]));
+    chart(&t, "web", &yaml(&[map("web")]));
+    t.helm(&["install", "db", "./db"]).run().succeeds();
+    let deploy = |is_web_installed: bool| {
+        let release = |name: &str, installed: bool| json!({"name": name, "chart": format!("./{name}"), "namespace": t.namespace, "installed": installed});
+        let releases = json!([release("db", false), release("web", is_web_installed)]);
+        t.write("helmfile.yaml", format!("releases: {releases}"));
+        states(&stack(&t, "deploy -y --json").run().succeeds())
+    };
+    assert!(deploy(true).starts_with("db=deleted"));
+    assert!(lives(&t, "pvc/data") && !t.exists("configmap/db") && t.exists("configmap/web"));
+    assert!(t.list(&["secrets", "-l", "name=db"]).is_empty());
+    assert_eq!(deploy(false), "db=absent web=deleted");
 }
