@@ -51,3 +51,8 @@ def report(what: str, seconds: float, target: float | None = None) -> bool:
     )
     print(f"{what:<56}{seconds * 1e3:>10.3f} ms{verdict}", flush=True)
     return met
+
+
+def judge(what: str, ratio: float, goal: float, met: bool) -> bool:
+    print(f"{what}: {ratio:.2f} times, goal {goal:g}: {'met' if met else 'MISSED'}", flush=True)
+    return met

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import secrets
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,29 @@ class Sample:
     seconds: float
     mebibytes: float
     requests: int
+
+
+# By work, then by tool.
+Samples = dict[str, dict[str, list[Sample]]]
+
+
+def seconds(samples: list[Sample]) -> float:
+    return statistics.median(sample.seconds for sample in samples)
+
+
+def mebibytes(samples: list[Sample]) -> float:
+    return max(sample.mebibytes for sample in samples)
+
+
+def show(title: str, samples: Samples) -> None:
+    print(f"\n{title:<26}{'median s':>10}{'spread':>16}{'requests':>10}{'peak MiB':>10}")
+    for step, tools in samples.items():
+        for tool, runs in tools.items():
+            times = [sample.seconds for sample in runs]
+            spread = f"{min(times):.2f}-{max(times):.2f}"
+            requests = statistics.median_low(sample.requests for sample in runs)
+            figures = f"{seconds(runs):>10.2f}{spread:>16}{requests:>10}{mebibytes(runs):>10.0f}"
+            print(f"{step:<16}{tool:<10}{figures}", flush=True)
 
 
 def new_user() -> User:
@@ -63,7 +87,7 @@ def observe(command: Command, user: User) -> Sample:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
+        elapsed = time.perf_counter() - started
         if status != 0:
             output.seek(0)
             sys.exit(f"error: {' '.join(map(str, command))} failed:\n{output.read()[-2000:]}")
@@ -74,7 +98,7 @@ def observe(command: Command, user: User) -> Sample:
         events = (json.loads(line) for line in lines if user.name in line and line.endswith("\n"))
         # A watch is logged twice, under one ID.
         requests = {it["auditID"] for it in events if it["user"]["username"] == user.name}
-    return Sample(seconds, usage.ru_maxrss / 1024, len(requests))
+    return Sample(elapsed, usage.ru_maxrss / 1024, len(requests))
 
 
 async def relay(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
