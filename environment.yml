@@ -14,6 +14,9 @@ dependencies:
   - cosign=3.0.4
   - oras
   - kubernetes-helm=4.2.0
+  - helmfile=1.5.2
+  # Helmfile runs it for patches.
+  - kustomize
   - go-sops
   - age
   - vault

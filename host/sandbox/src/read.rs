@@ -1,5 +1,7 @@
 //! What a reader is asked, free of any contract version.
 
+use std::time::SystemTime;
+
 use serde::Serialize;
 
 use crate::{EntryKind, TextFile};
@@ -18,6 +20,7 @@ pub struct ReadRequest {
     pub values: Vec<TextFile>,
     pub options: Vec<(String, String)>,
     pub rendered: Vec<RenderedApp>,
+    pub now: SystemTime,
 }
 
 #[derive(Clone, PartialEq, Serialize)]

@@ -3,7 +3,7 @@
 mod deploying;
 pub mod links;
 mod operator;
-mod page;
+pub mod page;
 mod plugins;
 mod quick_start;
 mod reference;
@@ -71,7 +71,7 @@ fn source(directory: &str) -> String {
 
 #[test]
 fn every_page_with_examples_has_a_test() {
-    let (root, tests) = (repository(""), source("tests/e2e/docs"));
+    let (root, tests) = (repository(""), source("tests/e2e"));
     for path in files(&root, "md") {
         let name = path.strip_prefix(&root).unwrap().display();
         let has_examples = !page::examples(&read_to_string(&path).unwrap()).is_empty();

@@ -5,6 +5,7 @@ mod clusters;
 mod deploying;
 mod faults;
 mod file;
+mod helmfile;
 mod kit;
 mod lock;
 mod offline;

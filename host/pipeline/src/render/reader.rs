@@ -1,6 +1,7 @@
 //! Runs a reader plugin, with the same files, keys and rights as a templater could have.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use belay_engine::Events;
@@ -117,6 +118,7 @@ impl StackReader {
             values,
             options: setting.options,
             rendered: Vec::new(),
+            now: SystemTime::now(),
         };
         Ok(Self {
             description,

@@ -1,6 +1,5 @@
 //! Converts between the contract's generated types and the public ones.
 
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::{NO_EXTRA, read, rule, template, types};
@@ -211,9 +210,6 @@ impl From<read::Description> for ReaderDescription {
     }
 }
 
-/// Every call of a reader is told this time, so that two answers differ only where their input does.
-static FIRST_READ: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
-
 impl From<ReadRequest> for read::ReadRequest {
     fn from(request: ReadRequest) -> Self {
         let setting = |(key, value)| read::Setting { key, value };
@@ -235,7 +231,7 @@ impl From<ReadRequest> for read::ReadRequest {
             values: request.values.into_iter().map(file).collect(),
             options: request.options.into_iter().map(setting).collect(),
             rendered: request.rendered.into_iter().map(app).collect(),
-            extra: serde_json::json!({"now": timestamp(*FIRST_READ)}).to_string(),
+            extra: serde_json::json!({"now": timestamp(request.now)}).to_string(),
         }
     }
 }

@@ -109,7 +109,10 @@ impl Call<'_> {
 
     pub fn read(self, request: ReadRequest) -> Result<String, PluginError> {
         match &self.plugins.render_cache {
-            Some(cache) => cache.answer(self, None, request, Plugin::read),
+            Some(cache) => {
+                let now = cache.epoch.now;
+                cache.answer(self, None, ReadRequest { now, ..request }, Plugin::read)
+            }
             None => self.plugin.read(request, self.served, self.log),
         }
     }

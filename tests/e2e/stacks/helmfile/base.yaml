@@ -1,0 +1,1 @@
+values: [{base: 1}]

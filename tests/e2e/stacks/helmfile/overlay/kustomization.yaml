@@ -1,0 +1,2 @@
+resources: [pod.yaml]
+configMapGenerator: [{name: generated, literals: [a=b]}]

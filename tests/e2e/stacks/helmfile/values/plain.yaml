@@ -1,0 +1,3 @@
+plain: yes
+---
+second: 1

@@ -1,0 +1,2 @@
+key: value
+map: {a: 1, b: 2}

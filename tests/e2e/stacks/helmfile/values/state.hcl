@@ -1,0 +1,4 @@
+values {
+  sum  = 2 + 2
+  text = upper("is ${hv.sum}")
+}
