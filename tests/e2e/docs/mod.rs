@@ -7,6 +7,7 @@ pub mod page;
 mod plugins;
 mod quick_start;
 mod reference;
+mod stack_guide;
 mod templaters;
 mod troubleshooting;
 

@@ -1,0 +1,31 @@
+//! The guide to stacks, on the example that it walks through.
+
+use super::{Page, copy_examples};
+use crate::support::Test;
+
+#[test]
+#[cfg_attr(no_node, ignore = "needs a node")]
+fn deploying_many_apps() {
+    let test = Test::new();
+    copy_examples(&test);
+    let values = "{image: 'local/busybox:1', greeting: Hello}";
+    test.write("examples/stack/values.yaml", values);
+    let page = Page::open(&test, "docs/guides/stacks.md")
+        .with("-n demo", format!("-n {}", test.namespace))
+        .with("prod.example.com", "127.0.0.1")
+        .preparing(|call| call.current_dir(test.path("examples/stack")));
+
+    let written = page.take("name: shop") + &page.take("environments:");
+    test.write("examples/stack/written.yaml", written);
+    let prod = page.shell("belay stack render -f written.yaml -e prod");
+    prod.succeeds().stdout_has("replicas: 3");
+
+    page.run("stack list").stdout_has("index.html: Hello");
+    page.run("stack diff");
+    assert_eq!(test.get("deployment/web")["status"]["availableReplicas"], 1);
+    page.run("stack status").stdout_has("succeeded");
+    page.run("--prune");
+    assert!(!test.exists("deployment/web") && test.exists("deployment/api"));
+    page.run("stack delete");
+    assert!(!test.exists("statefulset/db"));
+}
