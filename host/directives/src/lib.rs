@@ -29,7 +29,8 @@ pub use kapp::config::built_in_config;
 pub use kapp::preflight::{Check, preflight};
 pub use kapp::starlark::{STARLARK_PLUGIN, Starlark};
 pub use needs::{Need, names_plugins, needs_of, states_needs};
-pub use other_tools::is_kept;
+pub use other_tools::{FLUX_OWNERS, flux_title, is_kept};
+pub use uninstalls::flux_inventory;
 pub use placement::{Limits, Placement, place};
 pub use policy::DiffMasks;
 pub use translate::{

@@ -97,12 +97,13 @@ pub fn other_release(live: &Object, own: &(String, String)) -> Option<String> {
 pub fn reconciler(live: &Object) -> Option<String> {
     let flux = FLUX_OWNERS.iter().find_map(|(kind, keys)| {
         let [namespace, name] = keys.map(|key| mark(live, "labels", key));
-        Some(format!(
-            "Flux's {kind} `{}` of namespace {}",
-            name?, namespace?
-        ))
+        Some(flux_title(kind, namespace?, name?))
     });
     flux.or_else(|| argo_application(live))
+}
+
+pub fn flux_title(kind: &str, namespace: &str, name: &str) -> String {
+    format!("Flux's {kind} `{name}` of namespace {namespace}")
 }
 
 fn argo_application(live: &Object) -> Option<String> {

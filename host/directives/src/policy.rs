@@ -42,6 +42,8 @@ pub struct AppPolicy {
     pub tags: HashMap<ObjectId, String>,
     /// The labels of the only apps whose objects may be taken, if that is limited.
     pub donors: Option<Vec<(String, String)>>,
+    /// The reconcilers whose marks no longer count.
+    pub stopped: Vec<String>,
     /// One time for the whole run, so that it writes what it planned.
     pub now: Timestamp,
 }
@@ -159,7 +161,7 @@ impl Policy for AppPolicy {
     }
 
     fn reconciler(&self, live: &Object) -> Option<String> {
-        other_tools::reconciler(live)
+        other_tools::reconciler(live).filter(|it| !self.stopped.contains(it))
     }
 
     fn request_to_keep_data(&self, live: &Object) -> Option<Value> {

@@ -197,6 +197,7 @@ pub async fn translate(
         },
         tags: versions.tags,
         donors: options.donors.clone(),
+        stopped: baseline.stopped.clone(),
         now,
     };
     Ok(Translation {

@@ -18,7 +18,9 @@ pub fn uninstall(live: &Object) -> Option<Uninstall> {
     };
     let (installed, spares): (_, fn(&Object) -> bool) = match live.group_kind() {
         ("kustomize.toolkit.fluxcd.io", "Kustomization") if !is_suspended && prunes(live) => {
-            (in_this_cluster(inventory(live)), flux_spares)
+            let unread = Installed::Unknown("its inventory cannot be read");
+            let installed = flux_inventory(live).map_or(unread, Installed::Listed);
+            (in_this_cluster(installed), flux_spares)
         }
         ("helm.toolkit.fluxcd.io", "HelmRelease") if !is_suspended => {
             let [namespace, name] = FLUX_OWNERS[1].1;
@@ -44,20 +46,16 @@ fn prunes(kustomization: &Object) -> bool {
     }
 }
 
-/// Each entry is `NAMESPACE_NAME_GROUP_KIND`.
-fn inventory(kustomization: &Object) -> Installed {
+/// Each entry is `NAMESPACE_NAME_GROUP_KIND`, with `__` for a colon in the name.
+pub fn flux_inventory(kustomization: &Object) -> Option<Vec<ObjectId>> {
     let entries = kustomization.items(&["status", "inventory", "entries"]);
     let ids = entries.iter().map(|entry| {
         let (namespace, rest) = entry["id"].as_str()?.split_once('_')?;
         let (rest, kind) = rest.rsplit_once('_')?;
         let (name, group) = rest.rsplit_once('_')?;
-        Some(ObjectId::new(group, kind, namespace, name))
+        Some(ObjectId::new(group, kind, namespace, &name.replace("__", ":")))
     });
-    let ids: Option<_> = ids.collect();
-    ids.map_or(
-        Installed::Unknown("its inventory cannot be read"),
-        Installed::Listed,
-    )
+    ids.collect()
 }
 
 fn of_application(application: &Object) -> Installed {

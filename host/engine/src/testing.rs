@@ -59,6 +59,7 @@ pub fn owner() -> Owner {
         record: None,
         namespace: None,
         annotations: Default::default(),
+        labels: Default::default(),
     };
     Owner {
         label: "shop.ns".into(),

@@ -57,6 +57,8 @@ type Loader = Box<dyn FnOnce() -> Result<Credentials, Failure> + Send>;
 pub struct Fetcher {
     credentials: LazyLock<Result<Credentials, Failure>, Loader>,
     cache: Option<Arc<dyn Cache>>,
+    /// By repository, the digest of the manifest that was last pulled.
+    manifests: Mutex<HashMap<String, String>>,
     fetched: Mutex<HashMap<Remote, Source>>,
     /// For what it shares with nobody, such as the index that a chart's dependencies are in.
     own: Shared,
@@ -111,6 +113,7 @@ impl Fetcher {
                 credentials().map_err(|it| Setting.because(it))
             })),
             cache,
+            manifests: Mutex::default(),
             fetched: Mutex::default(),
             own: Shared::default(),
             pins: None,
@@ -210,6 +213,15 @@ impl Fetcher {
         })
     }
 
+    /// The digest of the manifest that [`Self::fetch`] has found current at `url`.
+    pub fn manifest_of(&self, url: &str) -> Option<String> {
+        self.manifests().get(url.trim_start_matches("oci://")).cloned()
+    }
+
+    fn manifests(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.manifests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn fetched(&self) -> MutexGuard<'_, HashMap<Remote, Source>> {
         self.fetched.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -280,6 +292,8 @@ impl Fetcher {
         let registry = self.registry_of(url)?;
         let pull = async {
             let pin = self.pin_artifact(url, version.unwrap_or_default()).await?;
+            let digest = artifact::split_version(&pin.address).1.unwrap_or_default();
+            (self.manifests()).insert(url.trim_start_matches("oci://").into(), digest.into());
             self.archive(url, &pin).await
         };
         let bytes = self.cached(registry.origin().await, locked(version, freshness), pull);

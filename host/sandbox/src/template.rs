@@ -23,6 +23,8 @@ pub struct RenderRequest {
     /// Each served version (`apps/v1`) and kind (`apps/v1/Deployment`).
     pub apis: Vec<String>,
     pub inputs: Vec<Input>,
+    /// What each of the app's sources stood for, such as `main@sha1:...`.
+    pub revisions: Vec<String>,
     /// The manifests of the step before.
     pub previous: Option<Vec<TextFile>>,
     pub values: Vec<ValueLayer>,
@@ -45,6 +47,7 @@ impl RenderRequest {
             kube_version: None,
             apis: Vec::new(),
             inputs: Vec::new(),
+            revisions: Vec::new(),
             previous: None,
             values: Vec::new(),
             options: Vec::new(),

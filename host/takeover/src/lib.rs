@@ -3,6 +3,7 @@
 //! The other tool's record stays until a deploy of new input has gone through, so that a
 //! takeover that fails can be abandoned.
 
+mod flux;
 pub mod helm;
 pub mod kapp;
 mod search;
@@ -20,7 +21,7 @@ pub use kapp::{own_marks, remembered_by};
 pub use search::Search;
 
 /// In the order in which they are asked.
-pub const TOOLS: [&dyn Tool; 2] = [&helm::Helm, &kapp::Kapp];
+pub const TOOLS: [&dyn Tool; 3] = [&flux::Flux, &helm::Helm, &kapp::Kapp];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,6 +35,10 @@ pub enum Error {
     GiveBack(String),
     #[error("app `{app}` is not deleted: {objection}")]
     StillUsed { app: String, objection: String },
+    #[error("{by} still manages the app's objects, and the two would fight; before a deploy, {steps}")]
+    StillManaged { by: String, steps: String },
+    #[error("cannot read the inventory of {0}")]
+    Inventory(String),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -181,6 +186,7 @@ fn labelled(key: &str, value: &str) -> Predecessor {
         record: None,
         namespace: None,
         annotations: BTreeMap::new(),
+        labels: BTreeMap::new(),
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Search<'a> {
     pub ignore_broken_apis: bool,
     /// Under which another tool may have recorded the app, if not under its own.
     pub earlier_name: Option<&'a str>,
+    /// Nothing will be written, so a controller that is still at work is only warned of.
+    pub is_preview: bool,
 }
 
 impl Search<'_> {
@@ -92,7 +94,7 @@ impl Search<'_> {
         self.find_by(&selector, baseline, kinds, namespaces).await
     }
 
-    async fn find_by(
+    pub(crate) async fn find_by(
         &self,
         selector: &str,
         baseline: &Baseline,
@@ -152,7 +154,7 @@ impl Search<'_> {
     }
 }
 
-fn inherited(live: &Object) -> Entry {
+pub(crate) fn inherited(live: &Object) -> Entry {
     Entry {
         uid: live.uid().into(),
         inherited: true,

@@ -12,3 +12,4 @@ mod offline;
 mod ownership;
 mod presence;
 mod pruning;
+mod flux;

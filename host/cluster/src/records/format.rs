@@ -82,13 +82,16 @@ pub struct Predecessor {
     /// What its objects carry too, where the label alone does not tell them from other apps'.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+    /// Likewise.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Predecessor {
     /// Selects all of its objects, before and after Belay has written them. A label that
     /// is not the app's own may go with that write.
     pub fn selector(&self) -> String {
-        if self.annotations.is_empty() {
+        if self.annotations.is_empty() && self.labels.is_empty() {
             format!("{}={}", self.label_key, self.label_value)
         } else {
             String::new()
@@ -99,6 +102,7 @@ impl Predecessor {
         let mut annotations = self.annotations.iter();
         live.label(&self.label_key) == Some(&self.label_value)
             && annotations.all(|(key, value)| live.annotation(key) == Some(value))
+            && (self.labels.iter()).all(|(key, value)| live.label(key) == Some(value))
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Baseline {
     pub imported: Option<(RevisionInfo, Revision)>,
     /// The manifests and hooks that the predecessor has applied, as far as it has kept them.
     pub earlier_manifests: Arc<[Object]>,
+    /// The reconcilers that no longer apply the app's objects, as the policy names them.
+    pub stopped: Vec<String>,
     /// The plan's revision is one of the history's own.
     pub is_restored: bool,
     /// What a preview had no right to read and has done without, each as a phrase.
@@ -89,6 +91,7 @@ impl Baseline {
             imported: None,
             earlier_manifests: Arc::default(),
             is_restored: false,
+            stopped: Vec::new(),
             unseen: Vec::new(),
             reasons: Vec::new(),
             stored,

@@ -219,7 +219,12 @@ impl Fetched {
         let has_tree = self.apart.len() < spec.sources.len();
         let names = self.apart.iter().map(|it| it.1.name.clone());
         let is_stored = |it: &&String| has_tree || !matches!(it.as_str(), "" | "local");
+        let pin = |(source, revision): (&belay_spec::Source, &String)| match &source.origin {
+            Origin::Artifact(it) => self.fetcher.manifest_of(&it.url).unwrap_or_default(),
+            _ => revision.clone(),
+        };
         Provenance {
+            pins: spec.sources.iter().zip(&self.resolved.revisions).map(pin).collect(),
             names: (has_tree.then(|| "the fetched files".into()).into_iter())
                 .chain(names)
                 .collect(),

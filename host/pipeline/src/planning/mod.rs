@@ -322,6 +322,7 @@ impl Deployer {
             documents,
             ignore_broken_apis: planning.engine.ignore_broken_apis,
             earlier_name: planning.earlier_name.as_deref(),
+            is_preview: planning.engine.preview,
         }
     }
 

@@ -21,6 +21,8 @@ pub struct Provenance {
     pub paths: Vec<PathBuf>,
     /// What the others stood for.
     pub revisions: Vec<String>,
+    /// Likewise for each source, with the digest of an artifact's manifest.
+    pub pins: Vec<String>,
 }
 
 impl Renderer {

@@ -242,6 +242,7 @@ impl Renderer {
             inputs.extend(step.sources.iter().map(|it| it.input(&mut tree)));
             let mut request = request_for(target);
             (request.inputs, request.options) = (inputs.clone(), step.options.clone());
+            request.revisions.clone_from(&self.provenance.pins);
             request.previous = has_output.then(|| rendering.files.clone());
             let at = (place, root.as_ref().map(|it| it.path.as_str()));
             let resource = self.resource.as_deref();

@@ -121,7 +121,7 @@ impl From<RenderRequest> for template::RenderRequest {
     fn from(request: RenderRequest) -> Self {
         let setting = |(key, value)| template::Setting { key, value };
         let secret = |(name, data)| template::NamedBytes { name, data };
-        let extra = serde_json::json!({"deploying": request.deploying, "clock": timestamp(SystemTime::now())});
+        let extra = serde_json::json!({"deploying": request.deploying, "clock": timestamp(SystemTime::now()), "revisions": request.revisions});
         Self {
             app: request.app,
             namespace: request.namespace,

@@ -61,6 +61,7 @@ impl Tool for Helm {
         let (wanted, store) = (release_ref(search, baseline, purpose), search.store);
         let is_open = (baseline.head.state.predecessor.as_ref()).is_some_and(is_release);
         match purpose {
+            _ if crate::flux::is_kustomization(search) => Ok(None),
             Purpose::Deploy { .. } if is_open || !baseline.has_state() => {
                 let release = wanted.find(&store.cluster, search.discovery).await?;
                 Ok(release.map(|it| it.import(&wanted, baseline, search.events)))

@@ -280,6 +280,7 @@ impl Release {
             label_key: MANAGED_BY.into(),
             label_value: "Helm".into(),
             record: None,
+            labels: Default::default(),
             namespace: Some(self.storage.clone()).filter(|it| *it != self.namespace),
             annotations: annotations
                 .map(|(key, value)| (key.into(), value.clone()))

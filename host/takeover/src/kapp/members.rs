@@ -62,7 +62,7 @@ impl Search<'_> {
     /// objects of kinds that it had forgotten. With `all`, whatever is labelled and has no owner to go with.
     pub async fn add_for_deletion(&self, baseline: &mut Baseline, all: bool) -> Result<(), Error> {
         let predecessor = baseline.head.state.predecessor.as_ref();
-        if !predecessor.map_or(has_rules(self.documents), |it| it.annotations.is_empty()) {
+        if !predecessor.map_or(has_rules(self.documents), |it| !it.selector().is_empty()) {
             return Ok(());
         }
         let predecessor = &mut baseline.head.state.predecessor;

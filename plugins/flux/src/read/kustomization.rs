@@ -27,7 +27,6 @@ impl Draft<'_> {
         let finish = self.finish(finish, &secret);
         self.made.hidden.extend(secret.into_values());
         let mut app = json!({
-            "target": {"releaseName": resource.name()},
             "options": {"createNamespace": true, "allowEmpty": true},
         });
         // Flux would not wait, and its objects may need the apps that come after this one.
