@@ -30,12 +30,12 @@ pub use kapp::preflight::{Check, preflight};
 pub use kapp::starlark::{STARLARK_PLUGIN, Starlark};
 pub use needs::{Need, names_plugins, needs_of, states_needs};
 pub use other_tools::{FLUX_OWNERS, flux_title, is_kept};
-pub use uninstalls::flux_inventory;
 pub use placement::{Limits, Placement, place};
 pub use policy::DiffMasks;
 pub use translate::{
     Options, Settings, Translation, has_rules, is_for_belay, translate, wait_rules_in,
 };
+pub use uninstalls::flux_inventory;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

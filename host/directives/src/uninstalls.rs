@@ -53,7 +53,12 @@ pub fn flux_inventory(kustomization: &Object) -> Option<Vec<ObjectId>> {
         let (namespace, rest) = entry["id"].as_str()?.split_once('_')?;
         let (rest, kind) = rest.rsplit_once('_')?;
         let (name, group) = rest.rsplit_once('_')?;
-        Some(ObjectId::new(group, kind, namespace, &name.replace("__", ":")))
+        Some(ObjectId::new(
+            group,
+            kind,
+            namespace,
+            &name.replace("__", ":"),
+        ))
     });
     ids.collect()
 }

@@ -215,11 +215,15 @@ impl Fetcher {
 
     /// The digest of the manifest that [`Self::fetch`] has found current at `url`.
     pub fn manifest_of(&self, url: &str) -> Option<String> {
-        self.manifests().get(url.trim_start_matches("oci://")).cloned()
+        self.manifests()
+            .get(url.trim_start_matches("oci://"))
+            .cloned()
     }
 
     fn manifests(&self) -> MutexGuard<'_, HashMap<String, String>> {
-        self.manifests.lock().unwrap_or_else(PoisonError::into_inner)
+        self.manifests
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn fetched(&self) -> MutexGuard<'_, HashMap<Remote, Source>> {

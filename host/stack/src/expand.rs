@@ -93,9 +93,10 @@ async fn by_reader(name: &str, request: &Request, inputs: &Inputs) -> Result<(St
             Vec::from_iter(wanted.iter().filter(|(member, digest)| {
                 renders.get(&member.id).is_none_or(|it| it.0 != *digest)
             }));
-        let has_lost_any = wanted.len() < ids.len();
+        // An app that comes back needs no render, but the reader has yet to see its objects.
+        let has_same_apps = wanted.iter().map(|it| &it.0.id).eq(&ids);
         ids = wanted.iter().map(|it| it.0.id.clone()).collect();
-        if due.is_empty() && !has_lost_any {
+        if due.is_empty() && has_same_apps {
             return Ok((spec, renders));
         }
         // What an app lacks may be among the objects of the others.

@@ -35,7 +35,9 @@ pub enum Error {
     GiveBack(String),
     #[error("app `{app}` is not deleted: {objection}")]
     StillUsed { app: String, objection: String },
-    #[error("{by} still manages the app's objects, and the two would fight; before a deploy, {steps}")]
+    #[error(
+        "{by} still manages the app's objects, and the two would fight; before a deploy, {steps}"
+    )]
     StillManaged { by: String, steps: String },
     #[error("cannot read the inventory of {0}")]
     Inventory(String),

@@ -35,8 +35,14 @@ fn write_chart(t: &Test, directory: &str) {
     let mut login = secret("db", &[]);
     login["data"] = json!({"password": "{{ randAlphaNum 16 | b64enc }}"});
     let settings = config_map("db", &[("size", "{{ .Values.size }}")]);
-    t.write(&format!("{directory}/Chart.yaml"), "apiVersion: v2\nname: db\nversion: 1.0.0\n");
-    t.write(&format!("{directory}/templates/all.yaml"), yaml(&[db, login, settings]));
+    t.write(
+        &format!("{directory}/Chart.yaml"),
+        "apiVersion: v2\nname: db\nversion: 1.0.0\n",
+    );
+    t.write(
+        &format!("{directory}/templates/all.yaml"),
+        yaml(&[db, login, settings]),
+    );
 }
 
 #[test]
@@ -53,7 +59,10 @@ fn a_checkout_is_rendered_from_the_root_down() {
         kustomization(t, "apps", "./apps", filled),
         config_map("vars", &[("size", "large")]),
     ];
-    t.write("repo/clusters/prod/all.yaml", yaml(&root).replace('\n', "\r\n"));
+    t.write(
+        "repo/clusters/prod/all.yaml",
+        yaml(&root).replace('\n', "\r\n"),
+    );
     let patch = json!({"target": {"kind": "ConfigMap"}, "patch": "[{op: add, path: /data/patched, value: 'yes'}]"});
     let chart = json!({"chart": "./charts/db", "valuesFiles": ["charts/large.yaml"], "sourceRef": own_source()});
     let release = json!({
@@ -70,15 +79,28 @@ fn a_checkout_is_rendered_from_the_root_down() {
     t.write("repo/apps/all.yaml", yaml(&apps));
     t.commit("repo");
 
-    let render = t.belay_alone(&["stack", "render", "-f=repo/clusters/prod", "--json", "--offline"]);
+    let render = t.belay_alone(&[
+        "stack",
+        "render",
+        "-f=repo/clusters/prod",
+        "--json",
+        "--offline",
+    ]);
     let lines = render.run().exits(1).json_lines();
     let names = Vec::from_iter(lines.iter().map(|it| it["app"].as_str().unwrap()));
     assert_eq!(names, ["flux-system", "apps", "db", "odd"]);
     let says = |app: usize, field: &str, text: &str| {
-        assert!(lines[app][field].to_string().contains(text), "{}", lines[app]);
+        assert!(
+            lines[app][field].to_string().contains(text),
+            "{}",
+            lines[app]
+        );
     };
     assert_eq!(lines[0]["objects"].as_array().unwrap().len(), 1);
-    assert_eq!(lines[1]["objects"][0]["metadata"]["labels"][format!("{KUSTOMIZE}/name")], "apps");
+    assert_eq!(
+        lines[1]["objects"][0]["metadata"]["labels"][format!("{KUSTOMIZE}/name")],
+        "apps"
+    );
     says(1, "incomplete", "not set: sise");
     says(2, "incomplete", "elsewhere");
     says(2, "objects", r#"{"patched":"yes","size":"large"}"#);
@@ -96,13 +118,31 @@ fn owned(t: &Test, mut object: Value, group: &str, name: &str) -> Value {
 
 /// As kustomize-controller does for the Kustomization `name`, which must exist by the end.
 fn reconcile(t: &Test, name: &str, objects: &[Value]) {
-    let labelled = Vec::from_iter(objects.iter().map(|it| owned(t, it.clone(), KUSTOMIZE, name)));
-    let apply = t.kubectl(&["apply", "--server-side", "--field-manager=kustomize-controller", "-f-"]);
-    apply.arg("--validate=false").stdin(yaml(&labelled)).run().succeeds();
+    let labelled = Vec::from_iter(
+        objects
+            .iter()
+            .map(|it| owned(t, it.clone(), KUSTOMIZE, name)),
+    );
+    let apply = t.kubectl(&[
+        "apply",
+        "--server-side",
+        "--field-manager=kustomize-controller",
+        "-f-",
+    ]);
+    apply
+        .arg("--validate=false")
+        .stdin(yaml(&labelled))
+        .run()
+        .succeeds();
     let entry = |it: &Value| {
-        let [version, kind, name] = [&it["apiVersion"], &it["kind"], &it["metadata"]["name"]].map(|it| it.as_str().unwrap());
+        let [version, kind, name] = [&it["apiVersion"], &it["kind"], &it["metadata"]["name"]]
+            .map(|it| it.as_str().unwrap());
         let (group, version) = version.split_once('/').unwrap_or(("", version));
-        let namespace = if kind == "ClusterRole" { "" } else { &t.namespace };
+        let namespace = if kind == "ClusterRole" {
+            ""
+        } else {
+            &t.namespace
+        };
         json!({"id": format!("{namespace}_{}_{group}_{kind}", name.replace(':', "__")), "v": version})
     };
     let inventory = json!({"inventory": {"entries": Vec::from_iter(objects.iter().map(entry))}});
@@ -116,11 +156,29 @@ fn install_release(t: &Test, registry: &str) -> Value {
     let push = t.helm(&["push", "db-1.0.0.tgz", registry, "--plain-http"]);
     let pushed = push.run().succeeds().to_string();
     let digest = &pushed.split_once("sha256:").unwrap().1[..12];
-    t.write("chart/Chart.yaml", format!("apiVersion: v2\nname: db\nversion: 1.0.0+{digest}\n"));
-    t.write("chart/templates/old.yaml", yaml(&[config_map("db-old", &[])]));
-    t.helm(&["install", "db", "./chart", "--set=size=large"]).run().succeeds();
-    let label = t.kubectl(&["label", "--field-manager=helm-controller", "deploy/db", "secret/db", "cm/db", "cm/db-old"]);
-    let labels = [format!("{HELM}/name=db"), format!("{HELM}/namespace={}", t.namespace)];
+    t.write(
+        "chart/Chart.yaml",
+        format!("apiVersion: v2\nname: db\nversion: 1.0.0+{digest}\n"),
+    );
+    t.write(
+        "chart/templates/old.yaml",
+        yaml(&[config_map("db-old", &[])]),
+    );
+    t.helm(&["install", "db", "./chart", "--set=size=large"])
+        .run()
+        .succeeds();
+    let label = t.kubectl(&[
+        "label",
+        "--field-manager=helm-controller",
+        "deploy/db",
+        "secret/db",
+        "cm/db",
+        "cm/db-old",
+    ]);
+    let labels = [
+        format!("{HELM}/name=db"),
+        format!("{HELM}/namespace={}", t.namespace),
+    ];
     label.args(labels).run().succeeds();
     let spec = json!({"url": format!("{registry}/db"), "ref": {"tag": "1.0.0"}, "insecure": true});
     source(t, "OCIRepository", "db", spec)
@@ -137,20 +195,41 @@ fn a_cluster_is_taken_over_in_place_once_flux_has_stopped() {
     let variables = json!([{"kind": "Secret", "name": "live"}, {"kind": "Secret", "name": "none", "optional": true}]);
     t.apply(&[secret("live", &[("token", "only-in-the-cluster")])]);
     let root = kustomization(t, "flux-system", "./prod", json!({}));
-    let apps = kustomization(t, "db", "./apps", json!({"postBuild": {"substituteFrom": variables}}));
-    let values = json!({"chartRef": {"kind": "OCIRepository", "name": "db"}, "values": {"size": "large"}});
+    let apps = kustomization(
+        t,
+        "db",
+        "./apps",
+        json!({"postBuild": {"substituteFrom": variables}}),
+    );
+    let values =
+        json!({"chartRef": {"kind": "OCIRepository", "name": "db"}, "values": {"size": "large"}});
     let release = resource(t, HELM, "HelmRelease", "db", values);
     let web = deployment("web", 0, "sleep inf");
     let own = json!({"url": git.url("repo"), "ref": {"branch": "main"}});
-    t.write("repo/prod/all.yaml", yaml(&[source(t, "GitRepository", "flux-system", own), root.clone(), apps.clone()]));
+    t.write(
+        "repo/prod/all.yaml",
+        yaml(&[
+            source(t, "GitRepository", "flux-system", own),
+            root.clone(),
+            apps.clone(),
+        ]),
+    );
     let settings = config_map("settings", &[("token", "${token}")]);
-    t.write("repo/apps/all.yaml", yaml(&[chart, release.clone(), web.clone(), settings]));
+    t.write(
+        "repo/apps/all.yaml",
+        yaml(&[chart, release.clone(), web.clone(), settings]),
+    );
     t.commit("repo");
 
     let mut controller = deployment("helm-controller", 0, "sleep inf");
     controller["metadata"]["labels"] = json!({"app.kubernetes.io/part-of": "flux"});
     reconcile(t, "flux-system", &[root, apps, controller]);
-    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "shop:old", json!({}));
+    let role = object(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "shop:old",
+        json!({}),
+    );
     let settings = config_map("settings", &[("token", "old"), ("dropped", "soon")]);
     reconcile(t, "db", &[release, web, settings, role]);
     t.apply(&[owned(t, config_map("unlisted", &[]), KUSTOMIZE, "db")]);
@@ -160,12 +239,19 @@ fn a_cluster_is_taken_over_in_place_once_flux_has_stopped() {
     };
     let before = state();
 
-    let stack = |verb| t.belay_alone(&["stack", verb, "-f=repo/prod", "-y"]).user(t.admin());
+    let stack = |verb| {
+        t.belay_alone(&["stack", verb, "-f=repo/prod", "-y"])
+            .user(t.admin())
+    };
     let suspend = |name, is_on| t.patch(name, json!({"spec": {"suspend": is_on}}));
     let step = format!("flux suspend kustomization flux-system -n {}", t.namespace);
     suspend("kustomization/db", true);
     suspend("helmrelease/db", true);
-    stack("deploy").arg("-l=name=db").run().fails().stderr_has(&step);
+    stack("deploy")
+        .arg("-l=name=db")
+        .run()
+        .fails()
+        .stderr_has(&step);
     let diff = stack("diff").run().stderr_has(&step).stdout_has("shop:old");
     diff.never_says("only-in-the-cluster");
     assert!(t.exists("clusterrole/shop:old") && t.exists("cm/db-old"));
@@ -173,17 +259,31 @@ fn a_cluster_is_taken_over_in_place_once_flux_has_stopped() {
     suspend("kustomization/flux-system", true);
     stack("deploy").run().succeeds();
     assert_eq!(state(), before);
-    assert_eq!(t.get("cm/settings")["data"], json!({"token": "only-in-the-cluster"}));
+    assert_eq!(
+        t.get("cm/settings")["data"],
+        json!({"token": "only-in-the-cluster"})
+    );
     for name in ["deploy/web", "deploy/db"] {
         let metadata = t.get(name)["metadata"].to_string();
-        assert!(!metadata.contains("fluxcd.io") && !metadata.contains("kustomize-controller"), "{metadata}");
+        assert!(
+            !metadata.contains("fluxcd.io") && !metadata.contains("kustomize-controller"),
+            "{metadata}"
+        );
     }
     assert!(!t.exists("clusterrole/shop:old") && !t.exists("cm/db-old"));
-    for kept in ["deploy/helm-controller", "kustomization/db", "helmrelease/db", "cm/unlisted"] {
+    for kept in [
+        "deploy/helm-controller",
+        "kustomization/db",
+        "helmrelease/db",
+        "cm/unlisted",
+    ] {
         assert!(t.exists(kept), "{kept}");
     }
     stack("diff").run().succeeds();
 
     suspend("helmrelease/db", false);
-    stack("deploy").run().fails().stderr_has("flux suspend helmrelease db");
+    stack("deploy")
+        .run()
+        .fails()
+        .stderr_has("flux suspend helmrelease db");
 }

@@ -58,7 +58,7 @@ pub struct Pin {
     /// `sha256:...`, or a commit's `sha1:...`. An index may give none.
     digest: String,
     /// What to ask the server for, if that is not the digest.
-    address: String,
+    pub(crate) address: String,
     /// A ledger has chosen it.
     #[serde(skip)]
     pub(crate) is_locked: bool,

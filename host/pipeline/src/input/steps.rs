@@ -224,7 +224,12 @@ impl Fetched {
             _ => revision.clone(),
         };
         Provenance {
-            pins: spec.sources.iter().zip(&self.resolved.revisions).map(pin).collect(),
+            pins: spec
+                .sources
+                .iter()
+                .zip(&self.resolved.revisions)
+                .map(pin)
+                .collect(),
             names: (has_tree.then(|| "the fetched files".into()).into_iter())
                 .chain(names)
                 .collect(),

@@ -107,6 +107,8 @@ pub struct Rendering {
     lines: places::Lines,
     /// What its last plugin could not be given offline.
     unfetched: Vec<String>,
+    /// What its plugins say that they have done without.
+    lacks: Vec<String>,
 }
 
 impl Rendering {
@@ -122,9 +124,9 @@ impl Rendering {
         &self.decrypted
     }
 
-    /// The keys in whose place it has placeholders.
+    /// The keys in whose place it has placeholders, and what else it has done without.
     pub fn lacks(&self) -> impl Iterator<Item = &String> {
-        self.decrypted.lacks.iter()
+        self.decrypted.lacks.iter().chain(&self.lacks)
     }
 
     pub fn hide_secrets(&self, redactor: &mut Redactor) {
@@ -415,7 +417,9 @@ impl Renderer {
 
         log.retain(|line| line.level == Level::Warn || self.plugins.log.is_verbose);
         let mut redactor = Redactor::default();
-        if !log.is_empty() || result.is_err() {
+        let lacks = (result.iter()).flat_map(|it| belay_manifest::items(&it.about["lacks"]));
+        let lacks = Vec::from_iter(lacks.filter_map(|it| it.as_str().map(String::from)));
+        if !log.is_empty() || !lacks.is_empty() || result.is_err() {
             redactor = target.lookups.as_ref().map_or(redactor, |it| it.redactor());
             rendering.hide_secrets(&mut redactor);
             let output = match result.as_ref().map(|rendered| &rendered.output) {
@@ -436,6 +440,7 @@ impl Renderer {
                 .for_each(|value| redactor.learn_value(value.as_bytes()));
         }
         let redact = |said: &str| belay_fetch::without_url_tokens(&redactor.text(said));
+        rendering.lacks.extend(lacks.iter().map(|it| redact(it)));
         for line in log {
             let message = format!("{name}: {}", redact(&line.message));
             crate::plugin_log::show(&self.events, line.level, message);

@@ -26,12 +26,19 @@ fn is_fluxes_own(object: &Object) -> bool {
 /// As in Flux, an object counts only if it is listed and still has both labels.
 pub async fn inherit(found: &Found, search: &Search<'_>, baseline: &mut Baseline) -> Result<()> {
     let kustomization = &found.record;
-    let listed = flux_inventory(kustomization).ok_or_else(|| Error::Inventory(found.title.clone()))?;
-    let kinds = HashSet::from_iter(listed.iter().map(|it| (it.group.as_str(), it.kind.as_str())));
+    let listed =
+        flux_inventory(kustomization).ok_or_else(|| Error::Inventory(found.title.clone()))?;
+    let kinds = HashSet::from_iter(
+        listed
+            .iter()
+            .map(|it| (it.group.as_str(), it.kind.as_str())),
+    );
     let namespaces = BTreeSet::from_iter(listed.iter().map(|it| it.namespace.as_str()));
     let (namespace, name) = (kustomization.namespace(), kustomization.name());
     let selector = format!("{NAMESPACE_LABEL}={namespace},{NAME_LABEL}={name}");
-    let labelled = search.find_by(&selector, baseline, Some(&kinds), namespaces).await?;
+    let labelled = search
+        .find_by(&selector, baseline, Some(&kinds), namespaces)
+        .await?;
 
     let listed = HashSet::<_>::from_iter(&listed);
     let wanted = HashSet::<_>::from_iter(search.documents.iter().map(|it| it.object.id()));
@@ -40,7 +47,8 @@ pub async fn inherit(found: &Found, search: &Search<'_>, baseline: &mut Baseline
     let prunes = *kustomization.at(&["spec", "prune"]) == true;
     let is_member = |live: &&Object| {
         let id = live.id();
-        let is_new = listed.contains(&id) && !known.contains(&id) && live.label(APP_LABEL).is_none();
+        let is_new =
+            listed.contains(&id) && !known.contains(&id) && live.label(APP_LABEL).is_none();
         is_new && (wanted.contains(&id) || (prunes && !is_fluxes_own(live)))
     };
     entries.extend(labelled.iter().filter(is_member).map(inherited));
@@ -49,7 +57,12 @@ pub async fn inherit(found: &Found, search: &Search<'_>, baseline: &mut Baseline
 
 /// Forgets those of a release's `objects` that are Flux's own. The app adopts any that it still renders.
 pub fn leave_to_flux(objects: &[Object], baseline: &mut Baseline) {
-    let theirs = HashSet::<_>::from_iter(objects.iter().filter(|it| is_fluxes_own(it)).map(Object::id));
+    let theirs = HashSet::<_>::from_iter(
+        objects
+            .iter()
+            .filter(|it| is_fluxes_own(it))
+            .map(Object::id),
+    );
     (baseline.inventory.entries).retain(|it| !(it.inherited && theirs.contains(&it.id)));
     if let Some((_, revision)) = &mut baseline.imported {
         (revision.documents).retain(|it| !theirs.contains(&it.object.id()));

@@ -55,7 +55,10 @@ impl Tool for Flux {
         };
         let title = flux_title(wanted.kind, &wanted.namespace, &wanted.name);
         if let Some(steps) = reconciler::steps_to_stop(live.as_ref(), search).await? {
-            let refusal = Error::StillManaged { by: title.clone(), steps };
+            let refusal = Error::StillManaged {
+                by: title.clone(),
+                steps,
+            };
             match search.is_preview {
                 true => search.events.warn(refusal.to_string()),
                 false => return Err(refusal),

@@ -19,7 +19,10 @@ impl Reconciler {
         let (kind, rest) = earlier_name.split_once('.')?;
         let (namespace, name) = rest.split_once('.')?;
         Some(Self {
-            kind: FLUX_OWNERS.iter().find(|it| it.0.eq_ignore_ascii_case(kind))?.0,
+            kind: FLUX_OWNERS
+                .iter()
+                .find(|it| it.0.eq_ignore_ascii_case(kind))?
+                .0,
             namespace: namespace.into(),
             name: name.into(),
         })
@@ -38,8 +41,13 @@ impl Reconciler {
 
     /// A cluster without Flux costs no request.
     pub async fn get(&self, search: &Search<'_>) -> Result<Option<Object>, belay_cluster::Error> {
-        let labels = FLUX_OWNERS.iter().find(|it| it.0 == self.kind).map(|it| it.1[0]);
-        let group = labels.and_then(|it| it.split('/').next()).unwrap_or_default();
+        let labels = FLUX_OWNERS
+            .iter()
+            .find(|it| it.0 == self.kind)
+            .map(|it| it.1[0]);
+        let group = labels
+            .and_then(|it| it.split('/').next())
+            .unwrap_or_default();
         let Some(resource) = search.discovery.preferred(group, self.kind) else {
             return Ok(None);
         };
@@ -55,13 +63,19 @@ pub async fn steps_to_stop(live: Option<&Object>, search: &Search<'_>) -> Result
         let parent = Reconciler::of(&resource);
         chain.push(resource);
         let is_known = |it: &Reconciler| {
-            (chain.iter()).any(|known| (known.kind(), known.namespace(), known.name()) == (it.kind, &*it.namespace, &*it.name))
+            (chain.iter()).any(|known| {
+                (known.kind(), known.namespace(), known.name())
+                    == (it.kind, &*it.namespace, &*it.name)
+            })
         };
         if let Some(parent) = parent.filter(|it| !is_known(it)) {
             next = parent.get(search).await?;
         }
     }
-    let running = chain.iter().rev().filter(|it| *it.at(&["spec", "suspend"]) != true);
+    let running = chain
+        .iter()
+        .rev()
+        .filter(|it| *it.at(&["spec", "suspend"]) != true);
     let command = |it: &Object| {
         let kind = it.kind().to_lowercase();
         format!("flux suspend {kind} {} -n {}", it.name(), it.namespace())
@@ -76,8 +90,16 @@ mod tests {
 
     #[test]
     fn only_a_name_that_starts_with_a_kind_is_fluxes() {
-        let named = |name| Reconciler::named(name).map(|it| format!("{} {} {}", it.kind, it.namespace, it.name));
-        assert_eq!(named("helmrelease.shop.web.v2").unwrap(), "HelmRelease shop web.v2");
-        assert_eq!([named("web.apps.k14s.io"), named("kustomization.shop")], [None, None]);
+        let named = |name| {
+            Reconciler::named(name).map(|it| format!("{} {} {}", it.kind, it.namespace, it.name))
+        };
+        assert_eq!(
+            named("helmrelease.shop.web.v2").unwrap(),
+            "HelmRelease shop web.v2"
+        );
+        assert_eq!(
+            [named("web.apps.k14s.io"), named("kustomization.shop")],
+            [None, None]
+        );
     }
 }

@@ -141,8 +141,6 @@ impl Draft<'_> {
             settings[field] = resource.spec()[field].clone();
         }
         let mut last = step("finish", &settings);
-        // An app without any values would take those of its last deploy.
-        last["values"] = json!([{"inline": {}}]);
         if !(secrets.is_empty() && self.made.hidden.is_empty()) {
             let hidden = json!({"variables": secrets, "hidden": self.made.hidden});
             last["values"] = json!([{"secret": crate::steps::one_line(&hidden)}]);
@@ -168,5 +166,6 @@ fn is_sealed(value: &str) -> bool {
 
 /// A run of this plugin's templater.
 pub fn step(name: &str, settings: &Value) -> Value {
-    json!({"name": "flux", "options": [format!("{name}={settings}")]})
+    // A step without any values would take those of the last deploy.
+    json!({"name": "flux", "options": [format!("{name}={settings}")], "values": [{"inline": {}}]})
 }

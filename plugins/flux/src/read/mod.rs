@@ -244,6 +244,8 @@ fn member(node: &Node, made: Made, name: String) -> Value {
         "logins": made.logins,
         "earlierName": earlier,
         "serviceAccount": made.service_account,
+        // Flux checks no MAC, as a kustomization may have changed the file.
+        "lenientDecryption": node.is_entry() || !resource.spec()["decryption"].is_null(),
         "ownRepositories": made.own_repositories,
     })
 }
