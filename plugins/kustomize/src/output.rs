@@ -30,6 +30,7 @@ pub fn write(resources: Vec<Resource>, manifests: &mut Manifests) -> Result<()> 
         }
         annotations.retain(|key, _| !BOOKKEEPING.contains(&key.as_str()));
         resource.body.set_strings(ANNOTATIONS, annotations);
+        resource.body.refold();
         let object = resource
             .body
             .to_json()

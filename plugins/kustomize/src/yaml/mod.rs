@@ -5,6 +5,7 @@
 //! its type only when the tree becomes JSON.
 
 mod emit;
+mod folded;
 mod parse;
 mod scalar;
 
@@ -39,6 +40,8 @@ pub struct Layout {
     pub column: u32,
     pub key_style: Style,
     pub is_flow: bool,
+    /// It is a scalar after `>`.
+    pub is_folded: bool,
 }
 
 impl Default for Data {

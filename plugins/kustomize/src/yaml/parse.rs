@@ -64,8 +64,15 @@ impl Reader<'_> {
             column: written.column,
             key_style: Style::Plain,
             is_flow,
+            is_folded: self.is_folded(written),
         };
         Ok(Node { data, layout })
+    }
+
+    fn is_folded(&self, written: &belay_yaml::Node) -> bool {
+        let is_block = written.style == belay_yaml::Style::Block && written.text().is_some();
+        let spelt = self.source.text().get(written.range()).filter(|_| is_block);
+        spelt.and_then(|it| it.matches(['|', '>']).next()) == Some(">")
     }
 
     fn scalar(&self, written: &belay_yaml::Node, is_in_flow: bool) -> Result<Scalar> {
