@@ -166,8 +166,8 @@ impl Draft<'_> {
         if let Some(failure) = &self.node.failure {
             return Err(failure.clone());
         }
-        if resource.kind() == "ResourceSet" {
-            return Err(resource.blame("the kind ResourceSet is not supported"));
+        if !matches!(resource.kind(), "Kustomization" | "HelmRelease") {
+            return Err(resource.blame(format!("the kind `{}` is not supported", resource.kind())));
         }
         resource.check()?;
         if (resource.spec()["dependsOn"].items().iter()).any(|it| !it["readyExpr"].is_null()) {

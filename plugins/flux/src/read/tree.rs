@@ -18,6 +18,14 @@ use crate::value::{Loose, documents};
 pub const SYSTEM: &str = "flux-system";
 const ENTRY: &str = "entry";
 const ROOT: &str = "root/";
+const SOURCES: [&str; 6] = [
+    "GitRepository",
+    "OCIRepository",
+    "HelmRepository",
+    "HelmChart",
+    "Bucket",
+    "ExternalArtifact",
+];
 
 /// The cluster's context, the kind, the namespace and the name.
 pub type Key = (Option<String>, String, String, String);
@@ -79,11 +87,16 @@ impl Resource {
     }
 
     fn is_app(&self) -> bool {
-        matches!(self.kind(), "Kustomization" | "HelmRelease" | "ResourceSet")
+        // An unknown kind becomes an app too, which fails by name.
+        (self.is_consumed() && !SOURCES.contains(&self.kind())) || self.kind() == "ResourceSet"
     }
 
     fn is_consumed(&self) -> bool {
-        self.object.group().ends_with(".fluxcd.io")
+        let group = self.object.group().strip_suffix(".fluxcd.io");
+        matches!(
+            group,
+            Some("kustomize.toolkit" | "helm.toolkit" | "source.toolkit" | "source.extensions")
+        )
     }
 }
 

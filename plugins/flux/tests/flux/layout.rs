@@ -202,3 +202,12 @@ fn a_generated_artifact_is_made_of_its_directories() {
     let want = json!([{"local": {"path": "./apps/base"}, "path": "base"}, {"local": {"path": "./apps"}, "path": "all/apps"}]);
     assert_eq!(apps["a"]["spec"]["sources"], want);
 }
+
+#[test]
+fn an_unknown_kind_fails_by_name_and_an_alert_is_an_object() {
+    let all = kustomization("a", "").replace("kind: Kustomization", "kind: kustomization")
+        + &resource("notification.toolkit.fluxcd.io/v1beta3", "Alert", "b", "");
+    let apps = read(&[("ks.yaml", &all)], "ks.yaml");
+    assert!(text(&apps["a"]["error"]).ends_with("the kind `kustomization` is not supported"));
+    assert_eq!(items(&apps["flux-system"]["consumed"]).len(), 1);
+}
