@@ -1,6 +1,7 @@
 //! Runs the examples of the manual, as they are written there.
 
 mod deploying;
+mod flux;
 pub mod links;
 mod operator;
 pub mod page;
