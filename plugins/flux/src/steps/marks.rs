@@ -101,7 +101,9 @@ fn for_kustomization(
     if is_ignored || settings["keeps"] == true {
         annotate(object, "delete-strategy", "orphan");
     }
-    let checks = settings["healthChecks"].as_array();
+    // As in Flux, a definition must be served before anything goes on.
+    let checks = (settings["healthChecks"].as_array())
+        .filter(|_| object["kind"] != "CustomResourceDefinition");
     if is_ignored || checks.is_some_and(|all| !all.iter().any(|it| is_checked(it, object))) {
         annotate(object, "disable-wait", "");
     }
