@@ -7,6 +7,7 @@ mod faults;
 mod file;
 mod helmfile;
 mod flux;
+mod helmfile;
 mod kit;
 mod lock;
 mod offline;
