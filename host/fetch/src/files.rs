@@ -9,6 +9,7 @@ use belay_manifest::MAX_INPUT_BYTES;
 use crate::ErrorKind::NotFound;
 use crate::Failure;
 use crate::layer::{Entries, Entry, Layer};
+use crate::snapshot::{Footprint, Look};
 use crate::source::is_manifest;
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -121,7 +122,17 @@ impl Files {
         }
     }
 
+    pub(crate) fn watched(mut self, footprint: Option<Footprint>) -> Self {
+        (self.layers.iter_mut()).for_each(|it| it.footprint.clone_from(&footprint));
+        self
+    }
+
+    fn note(&self, look: fn(String) -> Look, path: &str) {
+        self.layers.iter().for_each(|it| it.note(look, path));
+    }
+
     fn all(&self) -> &Entries {
+        self.note(Look::AllBelow, "");
         match &self.layers[..] {
             [only] if only.place.is_empty() => only.entries(),
             layers => self.merged.get_or_init(|| {
@@ -132,6 +143,7 @@ impl Files {
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Entries)) {
+        self.note(Look::AllBelow, "");
         let mut entries = match &mut self.layers[..] {
             [only] if only.place.is_empty() => only.take(),
             _ => self.all().clone(),
@@ -162,7 +174,12 @@ impl Files {
     }
 
     pub(crate) fn has_below(&self, directory: &str) -> bool {
+        self.note(Look::Directory, directory);
         (self.layers.iter()).any(|it| it.below(directory).next().is_some())
+    }
+
+    pub(crate) fn entries_below(&self, directory: &str) -> impl Iterator<Item = (&str, &Entry)> {
+        below(self.all(), directory)
     }
 
     /// The names in a directory, each with whether it is one too.
@@ -197,7 +214,9 @@ impl Files {
         if clean.is_empty() {
             return Ok(self.clone());
         }
-        let entries = below(self.all(), &clean).map(|(path, it)| (path.into(), it.clone()));
+        let entries = self
+            .entries_below(&clean)
+            .map(|(path, it)| (path.into(), it.clone()));
         (Some(Self::of(entries.collect())).filter(|it| it.has_below("")))
             .ok_or_else(|| NotFound.because(format!("it has no directory `{directory}`")))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use crate::files::{Node, Unreadable, below, is_within, join};
-use crate::snapshot::Deferred;
+use crate::snapshot::{Deferred, Footprint, Look};
 
 pub(crate) type Entries = BTreeMap<String, Entry>;
 
@@ -41,6 +41,7 @@ impl Entry {
 #[derive(Clone)]
 pub(crate) struct Layer {
     pub place: String,
+    pub footprint: Option<Footprint>,
     shared: Arc<Shared>,
 }
 
@@ -63,8 +64,23 @@ impl Layer {
             entries,
             ..Shared::default()
         });
-        let place = String::new();
-        Self { place, shared }
+        let (place, footprint) = Default::default();
+        Self {
+            place,
+            footprint,
+            shared,
+        }
+    }
+
+    /// As much of `path` as is in it, if any.
+    fn inside<'a>(&self, path: &'a str) -> Option<&'a str> {
+        from(&self.place, path).or(from(path, &self.place).and(Some("")))
+    }
+
+    pub fn note(&self, look: fn(String) -> Look, path: &str) {
+        if let Some((footprint, inside)) = self.footprint.as_ref().zip(self.inside(path)) {
+            footprint.note(look, inside);
+        }
     }
 
     /// By their paths below `place`.
@@ -77,11 +93,12 @@ impl Layer {
     }
 
     pub fn entry(&self, path: &str) -> Option<&Entry> {
+        self.note(Look::File, path);
         self.entries().get(from(&self.place, path)?)
     }
 
     pub fn below(&self, directory: &str) -> impl Iterator<Item = (String, &Entry)> {
-        let inside = from(&self.place, directory).or(from(directory, &self.place).and(Some("")));
+        let inside = self.inside(directory);
         inside.into_iter().flat_map(move |inside| {
             let start = join(&self.place, inside);
             below(self.entries(), inside).map(move |(rest, it)| (join(&start, rest), it))
@@ -90,6 +107,7 @@ impl Layer {
 
     /// Each with whether it is a directory.
     pub fn names_in(&self, directory: &str) -> Vec<(String, bool)> {
+        self.note(Look::Names, directory);
         let Some(inside) = from(&self.place, directory) else {
             let way = from(directory, &self.place).filter(|_| !self.entries().is_empty());
             let name = way.and_then(|it| it.split('/').next());
@@ -130,6 +148,12 @@ impl Layer {
     /// Where both may have files, the paths of the one that has fewer.
     pub fn meeting(&self, other: &Self) -> Vec<String> {
         let place = std::cmp::max_by_key(&self.place, &other.place, |it| it.len());
+        if !is_within(place, &self.place) || !is_within(place, &other.place) {
+            return Vec::new();
+        }
+        [self, other]
+            .iter()
+            .for_each(|it| it.note(Look::AllBelow, place));
         let fewest = self.below(place).zip(other.below(place)).count();
         let fewer = match self.below(place).nth(fewest) {
             None => self,

@@ -45,7 +45,7 @@ pub use pinned::{IMAGE_LOCK, Location, LocationKind, Pin, Tags, image_reference}
 pub use pins::{Floating, Ledger, Pinned, Pins, SourceKind};
 pub use policy::AddressPolicy;
 pub use quoted_urls::without_url_tokens;
-pub use snapshot::Snapshot;
+pub use snapshot::{Footprint, Look, Snapshot};
 pub use source::Source;
 pub use tree::{Kind, Tree, TreeError};
 pub use web::shown as shown_url;

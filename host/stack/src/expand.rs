@@ -104,13 +104,14 @@ async fn by_reader(name: &str, request: &Request, inputs: &Inputs) -> Result<(St
         if due.iter().any(|it| is_whole(it.0)) {
             due.retain(|it| is_whole(it.0));
         }
+        let reader = &reader;
         let jobs = Vec::from_iter(
             due.iter()
-                .map(|it| async move { (it, inputs.render(it.0).await) }),
+                .map(|it| async move { (it, inputs.outline(it.0, Some(reader)).await) }),
         );
         let mut done = stream::iter(jobs).buffer_unordered(renders_at_once());
         while let Some(((member, digest), rendered)) = done.next().await {
-            let view = view(member, &rendered, &reader, &mut redactor);
+            let view = view(member, &rendered, reader, &mut redactor);
             views.insert(member.id.clone(), view);
             renders.insert(member.id.clone(), (digest.clone(), rendered.into()));
         }

@@ -1,7 +1,7 @@
 //! Takes one member to its renderer, or to its objects.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
 use belay_engine::{Event, Events};
@@ -22,8 +22,9 @@ pub struct Inputs {
     pub sources: Sources,
     pub events: Events,
     stand_ins: StandIns,
-    lock: Arc<Lock>,
-    kube_version: Option<String>,
+    pub(crate) lock: Arc<Lock>,
+    pub(crate) kube_version: Option<String>,
+    pub(crate) plugin_digests: OnceLock<serde_json::Value>,
     /// What the reader has decrypted, and may have put into any spec.
     decrypted: Mutex<Arc<Secrets>>,
 }
@@ -39,6 +40,12 @@ pub struct Rendered {
     pub error: Option<String>,
     /// Knows what was decrypted for it.
     pub redactor: Redactor,
+    /// It has not failed, and no templater has asked for anything that a server has.
+    pub(crate) is_self_contained: bool,
+    /// With `--base`. Two that have the same one have the same objects.
+    pub(crate) identity: Option<String>,
+    /// It has only the documents that the reader wants.
+    pub(crate) is_outline: bool,
 }
 
 impl Rendered {
@@ -75,6 +82,7 @@ impl Inputs {
             events: events.clone(),
             kube_version: request.kube_version.clone(),
             decrypted: Mutex::default(),
+            plugin_digests: OnceLock::new(),
         })
     }
 
@@ -95,13 +103,22 @@ impl Inputs {
     }
 
     pub(crate) async fn renderer(&self, member: &Member, events: &Events) -> Result<Renderer> {
+        self.renderer_from(member, &self.sources, events).await
+    }
+
+    async fn renderer_from(
+        &self,
+        member: &Member,
+        sources: &Sources,
+        events: &Events,
+    ) -> Result<Renderer> {
         if let Some(error) = &member.error {
             bail!("{error}");
         }
         let spec = self.stand_ins.apply(member, &self.events);
         let logins = member.logins.iter().map(login);
         // The user's own come last, and so win.
-        let sources = (self.sources).with_user(|user| drop(user.logins.splice(0..0, logins)));
+        let sources = sources.with_user(|user| drop(user.logins.splice(0..0, logins)));
         let sources = sources.pinning(self.lock.ledger(Some(member), &self.repository));
         let sources = sources.with_lenient_decryption(member.lenient_decryption);
         let resolved = sources.resolve(&spec, Arc::new(Given::of(member)?)).await?;
@@ -118,27 +135,36 @@ impl Inputs {
     }
 
     pub(crate) async fn render(&self, member: &Member) -> Rendered {
+        self.render_from(member, &self.sources).await
+    }
+
+    pub(crate) async fn render_from(&self, member: &Member, sources: &Sources) -> Rendered {
         if !has_objects(member) {
             return Rendered::default();
         }
-        let mut rendered = self.try_render(member).await.unwrap_or_else(|error| {
-            let (lacks, is_cause) = Lacking::of(&error);
-            let hint = self.sources.hint(&error).map(|it| format!("; {it}"));
-            Rendered {
-                error: (!is_cause)
-                    .then(|| names::in_text(&format!("{error:#}{}", hint.unwrap_or_default()))),
-                lacks,
-                ..Rendered::default()
-            }
-        });
+        let mut rendered = self
+            .try_render(member, sources)
+            .await
+            .unwrap_or_else(|error| {
+                let (lacks, is_cause) = Lacking::of(&error);
+                let hint = self.sources.hint(&error).map(|it| format!("; {it}"));
+                Rendered {
+                    error: (!is_cause)
+                        .then(|| names::in_text(&format!("{error:#}{}", hint.unwrap_or_default()))),
+                    lacks,
+                    ..Rendered::default()
+                }
+            });
         // What the reader has lacked is in each member.
         let of_reader = self.decrypted();
         rendered.lacks.retain(|it| !of_reader.lacks.contains(it));
         rendered
     }
 
-    async fn try_render(&self, member: &Member) -> Result<Rendered> {
-        let renderer = self.renderer(member, &self.warnings_of(member)).await?;
+    async fn try_render(&self, member: &Member, sources: &Sources) -> Result<Rendered> {
+        let renderer = self
+            .renderer_from(member, sources, &self.warnings_of(member))
+            .await?;
         let (spec, target) = (&member.spec, &member.spec.target);
         let namespaces = [
             &target.release_namespace,
@@ -165,7 +191,8 @@ impl Inputs {
                 documents,
                 redactor,
                 lacks: rendering.lacks().cloned().collect(),
-                error: None,
+                is_self_contained: !rendering.has_fetched,
+                ..Rendered::default()
             })
         };
         tokio::task::spawn_blocking(belay_budget::carry(render)).await?

@@ -49,6 +49,12 @@ fn write_stack(test: &Test, apps: Value) {
     test.write("stack.yaml", json!({"apps": apps}).to_string());
 }
 
+/// The cache is shared with other tests and runs, and has nothing for this one.
+fn unseen_namespace() -> String {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap();
+    format!("n{}", now.as_nanos())
+}
+
 /// Commits to `main`, and leaves that.
 fn branch(test: &Test) {
     test.commit(".");
@@ -156,8 +162,7 @@ fn a_warm_cache_leaves_only_the_apps_that_have_read_what_changed() {
     write_stack(&test, apps);
     branch(&test);
     git(&test, "remote add origin http://127.0.0.1:1/own.git");
-    // The cache is shared with other tests and runs, so this keeps the first results apart.
-    let namespace = format!("-n=n{}", std::process::id());
+    let namespace = format!("-n={}", unseen_namespace());
     let run = || {
         let found = belay(&test, "diff")
             .args(["--json", &namespace])
@@ -332,7 +337,7 @@ fn what_cannot_be_rendered_hides_nothing_else() {
 #[test]
 fn the_renders_that_find_a_readers_apps_are_cached_too() {
     let test = Test::offline();
-    let namespace = format!("n{}", std::process::id());
+    let namespace = unseen_namespace();
     let declare = |file: &str, name: &str| {
         let source =
             json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
@@ -363,4 +368,24 @@ fn the_renders_that_find_a_readers_apps_are_cached_too() {
     assert_eq!(found["rendered"], 1);
     std::fs::remove_file(test.path("apps/c.yaml")).unwrap();
     assert!(summary(&run()).contains(&"c removed delete".into()));
+}
+
+#[test]
+fn a_remote_chart_is_fetched_only_if_its_app_may_differ() {
+    let test = Test::offline();
+    write_chart(&test);
+    test.write("db/templates/v.yaml", settings("v", "{{ .Values.v }}"));
+    test.publish("db", "1.0.0");
+    let charts = test.chart_repository(None);
+    test.write("v.yaml", "v: 1");
+    write_stack(
+        &test,
+        json!({"db": {"chart": "db", "repo": charts.url(""), "values": ["v.yaml"]}}),
+    );
+    branch(&test);
+    assert_eq!(diff(&test)["unchanged"], 1);
+    assert_eq!(charts.take_requests(), [""; 0]);
+    test.write("v.yaml", "v: 2");
+    assert_eq!(summary(&diff(&test)), ["db changed update"]);
+    assert_eq!(charts.take_requests(), ["/index.yaml", "/db-1.0.0.tgz"]);
 }

@@ -4,6 +4,7 @@
 //! branch, so a link leads to nothing but another file of the list.
 
 mod deferred;
+mod footprint;
 mod listing;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 pub(crate) use deferred::Deferred;
+pub use footprint::{Footprint, Look};
 use listing::Listing;
 
 use crate::files::{Unpacking, Unreadable, join};
@@ -71,19 +73,36 @@ impl Snapshot {
 
     /// The file or directory at `path` in `top`, which is as far as a templater may read above it.
     pub fn source(&self, name: &str, top: &str, path: &str) -> Result<Source, Error> {
+        self.watched_source(name, top, path, None)
+    }
+
+    /// The same, which notes in `footprint` all that is asked of it.
+    pub fn watched_source(
+        &self,
+        name: &str,
+        top: &str,
+        path: &str,
+        footprint: Option<&Footprint>,
+    ) -> Result<Source, Error> {
+        let watched = |files: Files, top: &str| files.watched(footprint.map(|it| it.below(top)));
         let open = || {
             let path = clean_path(path).map_err(io::Error::other)?;
             let real = self.real_path(&join(top, &path));
             let real = real.ok_or_else(|| io::Error::other(Unreadable::Outside))?;
+            if let Some(footprint) = footprint {
+                footprint.note(Look::Way, &join(top, &path));
+                footprint.note(Look::File, &real);
+                footprint.note(Look::Directory, &real);
+            }
             let files = self.below(&real)?;
             let source = if real.is_empty() || files.has_below("") {
-                Source::of_files(name.into(), files)
+                Source::of_files(name.into(), watched(files, &real))
             } else {
                 Source::in_memory(name.into(), self.read(&real)?)
             };
             // The rest may have too many links, which is no fault of this part.
             Ok(match self.below(top) {
-                Ok(whole) => source.within(whole, path),
+                Ok(whole) => source.within(watched(whole, top), path),
                 Err(_) => source,
             })
         };

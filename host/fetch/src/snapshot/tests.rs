@@ -101,3 +101,54 @@ fn no_filter_runs_that_a_branch_names() {
     assert_eq!(read(&Snapshot::of_checkout(root).unwrap(), "b"), "c");
     assert!(!root.join("ran").exists());
 }
+
+#[test]
+fn a_footprint_changes_whenever_an_answer_does() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let paths = ["a", "app/a", "app/b/a", "app/c", "b/a", "link"];
+    let mut snapshot = || {
+        let dir = tempfile::tempdir().unwrap();
+        write(dir.path(), &[("app/kept.yaml", "")]);
+        for path in &paths[..5] {
+            if random.u8(..4) > 0 {
+                write(dir.path(), &[(path, ["x", "x", "y"][random.usize(..3)])]);
+            }
+        }
+        symlink(
+            ["app", "app/b", "."][random.usize(..3)],
+            dir.path().join("link"),
+        )
+        .unwrap();
+        (Snapshot::of_directory(dir.path()).unwrap(), dir)
+    };
+    let snapshots = Vec::from_iter((0..24).map(|_| snapshot()));
+    for (top, path) in ["", "app", "link"]
+        .into_iter()
+        .flat_map(|it| paths.map(|path| (it, path)))
+    {
+        for question in 0..4 {
+            let ask = |snapshot: &Snapshot| {
+                let (mut tree, footprint) = (Tree::default(), Footprint::default());
+                let source = snapshot.watched_source("", "", top, Some(&footprint));
+                let answer = source.map(|source| {
+                    let path = format!("{}/{path}", tree.mount(&source).0);
+                    match question {
+                        0 => format!("{:?}", tree.read(&path, 9)),
+                        1 => format!("{:?}", tree.list(&path)),
+                        2 => format!("{:?}", tree.kind_of(&path)),
+                        _ => format!("{:?}", Vec::from_iter(source.into_files().unwrap().iter())),
+                    }
+                });
+                (answer.ok(), footprint.looks())
+            };
+            let (first, looks) = ask(&snapshots[0].0);
+            let digest = snapshots[0].0.digest_of(&looks);
+            for (other, _) in snapshots
+                .iter()
+                .filter(|it| it.0.digest_of(&looks) == digest)
+            {
+                assert_eq!(ask(other).0, first, "{question} about {path} in {top}");
+            }
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use belay_fetch::{Checkout, ErrorKind, Snapshot, Source};
+use belay_fetch::{Checkout, ErrorKind, Footprint, Snapshot, Source};
 
 use super::Sources;
 use crate::RenderCache;
@@ -52,6 +52,20 @@ impl Sources {
         sources
     }
 
+    pub fn watched(&self, footprint: &Footprint) -> Self {
+        let mut sources = self.clone();
+        sources.footprint = Some(footprint.clone());
+        sources
+    }
+
+    /// If nothing that the user has given, such as a key or a grant, bears on a render.
+    pub fn impersonal_cache(&self) -> Option<&RenderCache> {
+        let has_grants = self.user.as_ref().is_some_and(|it| !it.grants.is_empty());
+        let cache = self.plugins.render_cache.as_deref()?;
+        (!has_grants && !cache.has_secrets() && self.confinement()?.given.is_empty())
+            .then_some(cache)
+    }
+
     pub fn confinement(&self) -> Option<&Confinement> {
         self.confinement.as_deref()
     }
@@ -67,21 +81,29 @@ impl Sources {
         let absolute = std::path::absolute(path)?;
         let below = absolute.strip_prefix(&confinement.root).ok();
         let below = below.with_context(|| format!("`{path}` is outside the checkout"))?;
-        Ok((confinement.snapshot).source(path, "", &below.to_string_lossy())?)
+        let below = &below.to_string_lossy();
+        Ok((confinement.snapshot).watched_source(path, "", below, self.footprint.as_ref())?)
     }
 
-    /// What a commit of `directory` would hold: a snapshot, and the directory's path in that.
-    pub(super) async fn checkout(&self, directory: &Path) -> Result<(Arc<Snapshot>, String)> {
-        let own = self.confinement().and_then(|confinement| {
-            let directory = directory.canonicalize().ok()?;
-            Checkout::around(&directory).filter(|it| it.root == confinement.root)?;
-            let below = directory.strip_prefix(&confinement.root).ok()?;
-            Some((confinement.snapshot.clone(), below.to_str()?.into()))
-        });
-        match own {
-            Some(own) => Ok(own),
-            None => Ok((self.repositories.checkout(directory).await?, String::new())),
+    /// Its path in the confinement's snapshot, if that stands for it.
+    pub fn own_directory(&self, directory: &Path) -> Option<String> {
+        let root = &self.confinement()?.root;
+        if directory == root {
+            return Some(String::new());
         }
+        let directory = directory.canonicalize().ok()?;
+        Checkout::around(&directory).filter(|it| it.root == *root)?;
+        Some(directory.strip_prefix(root).ok()?.to_str()?.into())
+    }
+
+    /// What a commit of `checkout` would hold at `path`.
+    pub(super) async fn part_of(&self, checkout: &Path, path: &str, name: &str) -> Result<Source> {
+        Ok(match self.confinement().zip(self.own_directory(checkout)) {
+            Some((it, top)) => {
+                (it.snapshot).watched_source(name, &top, path, self.footprint.as_ref())?
+            }
+            None => (self.repositories.checkout(checkout).await?).source(name, "", path)?,
+        })
     }
 }
 

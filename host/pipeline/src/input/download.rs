@@ -104,16 +104,13 @@ impl Resolved {
     }
 
     async fn part_of(&self, checkout: &Path, path: &str) -> Result<Source> {
-        let ((snapshot, top), path) = (
-            self.job.sources.checkout(checkout).await?,
-            clean_path(path)?,
-        );
+        let path = clean_path(path)?;
         let name = match self.job.is_in_stack() {
             true if path.is_empty() => ".".into(),
             true => path.clone(),
             false => checkout.join(&path).display().to_string(),
         };
-        Ok(snapshot.source(&name, &top, &path)?)
+        self.job.sources.part_of(checkout, &path, &name).await
     }
 
     /// Of a repository or the like, with its name: of `directory`, or else of the one in the spec.

@@ -7,7 +7,8 @@ use belay_engine::Events;
 use belay_fetch::cloud::{self, Clouds, Identity, ServiceAccount};
 use belay_fetch::oci::TrustedRoot;
 use belay_fetch::{
-    AddressPolicy, Cache, Credentials, Fetcher, Ledger, Listings, Login, MemoryCache, Network, Pins,
+    AddressPolicy, Cache, Credentials, Fetcher, Footprint, Ledger, Listings, Login, MemoryCache,
+    Network, Pins,
 };
 use belay_spec::AppSpec;
 
@@ -89,6 +90,8 @@ pub struct Sources {
     pub(super) followed: Arc<FollowedTags>,
     pub(super) repositories: Arc<Repositories>,
     pub(super) confinement: Option<Arc<Confinement>>,
+    /// For what is read of the confinement's snapshot.
+    pub(super) footprint: Option<Footprint>,
     cache: Arc<dyn Cache>,
     listings: Option<Listings>,
     /// How old a listing may be.
@@ -118,6 +121,7 @@ impl Sources {
             followed: Arc::default(),
             repositories: Arc::default(),
             confinement: None,
+            footprint: None,
             cache,
             listings: Some(Listings::default()),
             patience: Duration::ZERO,
@@ -139,6 +143,7 @@ impl Sources {
             followed: Arc::default(),
             repositories: Arc::default(),
             confinement: None,
+            footprint: None,
             cache: Arc::new(DiskCache::named("sources")),
             listings: None,
             patience: Duration::ZERO,

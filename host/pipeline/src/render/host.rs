@@ -43,6 +43,8 @@ pub struct State {
     pub seen: Option<Vec<String>>,
     /// What it could not be given offline.
     pub unfetched: Vec<String>,
+    /// It has asked for something that a server has.
+    pub has_fetched: bool,
     /// The variables that are set and not allowed, if those are to count as unset.
     pub withheld_variables: Option<BTreeSet<String>>,
 }
@@ -74,6 +76,7 @@ impl Host {
 
     fn fetcher(&self, right: Right, action: &str) -> Result<Arc<Fetcher>, HostError> {
         self.require(right, action)?;
+        self.state().has_fetched = true;
         (self.fetcher.clone()).ok_or_else(|| HostError::not_granted(action))
     }
 

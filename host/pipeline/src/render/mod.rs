@@ -109,6 +109,8 @@ pub struct Rendering {
     unfetched: Vec<String>,
     /// What its plugins say that they have done without.
     lacks: Vec<String>,
+    /// A plugin has asked for something that a server has.
+    pub has_fetched: bool,
 }
 
 impl Rendering {
@@ -405,6 +407,7 @@ impl Renderer {
         let state = std::mem::take(&mut *host.state());
         rendering.read.extend(state.read);
         rendering.unfetched = state.unfetched;
+        rendering.has_fetched |= state.has_fetched;
         rendering.seen.extend(state.seen.into_iter().flatten());
         rendering.note_decrypted(decryptor);
         rendering.remembered.extend(

@@ -150,10 +150,16 @@ impl StackReader {
             .map(String::as_str)
     }
 
+    pub fn wants(&self, object: &Object) -> bool {
+        let mut kinds = self.description.kinds.iter();
+        kinds.any(|it| it.matches(object.group(), object.kind()))
+    }
+
     /// The JSON that it gets for `object`, if it wants that.
     pub fn view_of(&self, object: &Object) -> Option<String> {
-        let mut kinds = self.description.kinds.iter();
-        kinds.find(|it| it.matches(object.group(), object.kind()))?;
+        if !self.wants(object) {
+            return None;
+        }
         if !object.is_secret() || !self.host.withheld.contains_key(&Right::SecretInputs) {
             return Some(object.0.to_string());
         }

@@ -9,6 +9,7 @@ use belay_spec::{Origin, Presence, Values};
 use serde::Serialize;
 use serde_json::json;
 
+use super::outline::all_values;
 use crate::expand::input_digest;
 use crate::{App, Rendered, Stack};
 
@@ -55,7 +56,68 @@ pub(super) struct Side<'a> {
     pub rendered: Arc<Rendered>,
 }
 
-impl Side<'_> {
+impl<'a> Side<'a> {
+    /// With nothing rendered yet, but for what it took to read the stack.
+    pub fn of(stack: &'a Arc<Stack>, place: usize) -> Self {
+        let app = &stack.apps[place];
+        let rendered = app.rendered.clone().unwrap_or_default();
+        Self {
+            stack,
+            app,
+            rendered,
+        }
+    }
+
+    pub async fn outline(&mut self) {
+        if self.app.rendered.is_none() {
+            self.rendered = self
+                .stack
+                .inputs
+                .outline(&self.app.member, None)
+                .await
+                .into();
+        }
+    }
+
+    pub async fn complete(&mut self) {
+        if self.rendered.is_outline {
+            self.rendered = self.stack.inputs.render(&self.app.member).await.into();
+        }
+    }
+
+    pub fn has_outline_of(&self, other: &Self) -> bool {
+        self.rendered.identity.is_some()
+            && self.rendered.identity == other.rendered.identity
+            && self.is_set_up_as(other)
+    }
+
+    /// Whether both take the same from their servers, and the same values. That needs no render.
+    pub fn fetches_same_as(&self, other: &Self) -> bool {
+        let is_remote = |side: &Self| {
+            let member = &side.app.member;
+            let mut sources = side.stack.inputs.sources_of(member).into_iter();
+            side.app.rendered.is_none()
+                && member.error.is_none()
+                && sources
+                    .all(|it| !matches!(it.origin, Origin::Local(_) | Origin::Checkout { .. }))
+        };
+        let is_known = |values: &Values| match values {
+            Values::File(it) => it.contains("://") || self.stack.inputs.sources.local(it).is_ok(),
+            Values::SetFile(_) => false,
+            _ => true,
+        };
+        is_remote(self)
+            && is_remote(other)
+            && all_values(&self.app.member.spec).all(is_known)
+            && self.has_input_of(other)
+            && self.is_set_up_as(other)
+    }
+
+    fn is_set_up_as(&self, other: &Self) -> bool {
+        self.app.member.incomplete == other.app.member.incomplete
+            && self.settings() == other.settings()
+    }
+
     fn error(&self) -> Option<&String> {
         (self.app.member.error.as_ref()).or(self.rendered.error.as_ref())
     }
@@ -91,13 +153,10 @@ impl Side<'_> {
         })))
     }
 
-    /// For an app that neither side can render: whether its spec, and the files that this names,
-    /// are the same.
+    /// Whether its spec, and the files that this names, are the same.
     fn has_input_of(&self, other: &Self) -> bool {
         let spec = &self.app.member.spec;
-        let of_steps = spec.steps.iter().flat_map(|it| &it.values);
-        let values = (spec.values.iter().chain(of_steps))
-            .chain(spec.shared_values.iter().chain(&spec.overriding_values));
+        let values = all_values(spec);
         let files = values.clone().flat_map(|it| match it {
             Values::File(path) => vec![path.clone()],
             Values::SetFile(pairs) => pairs

@@ -5,6 +5,7 @@
 
 mod commit;
 mod difference;
+mod outline;
 mod pairs;
 
 use std::collections::HashMap;
@@ -93,21 +94,16 @@ impl Comparison {
 
     async fn add_apps(&mut self, stacks: Stacks<'_>, question: &Question<'_>) -> Result<()> {
         let secrets = LazyLock::new(|| secrets_in(stacks));
-        let side = async |stack: usize, pair: Pair| {
-            let (stack, place) = stacks[stack].zip(pair[stack])?;
-            let app = &stack.apps[place];
-            let rendered = stack.render(app).await;
-            Some(Side {
-                stack,
-                app,
-                rendered,
-            })
-        };
-        // One after the other, so that the second finds the first one's work in the cache.
-        let both = async |pair| (side(1, pair).await, side(0, pair).await);
-        let renders = stream::iter(chosen(stacks, question)?).map(both);
+        let [base_lock, lock] = stacks.map(|it| it?.inputs.lock.text());
+        let has_same_pins = base_lock == lock;
+        let renders =
+            stream::iter(chosen(stacks, question)?).map(|it| sides(stacks, it, has_same_pins));
         let mut renders = std::pin::pin!(renders.buffered(renders_at_once()));
-        while let Some((head, base)) = renders.next().await {
+        while let Some(sides) = renders.next().await {
+            let Some([base, head]) = sides else {
+                self.unchanged += 1;
+                continue;
+            };
             let difference = difference::between(base.as_ref(), head.as_ref(), &secrets);
             match (
                 difference,
@@ -137,6 +133,29 @@ impl Comparison {
 
 /// At the base, if it can be read there, and at the head.
 type Stacks<'a> = [Option<&'a Arc<Stack>>; 2];
+
+/// Each rendered, unless it takes less to tell that they are the same.
+async fn sides(
+    stacks: Stacks<'_>,
+    pair: Pair,
+    has_same_pins: bool,
+) -> Option<[Option<Side<'_>>; 2]> {
+    let mut sides = [0, 1].map(|it| Some(Side::of(stacks[it]?, pair[it]?)));
+    if matches!(&sides, [Some(base), Some(head)] if has_same_pins && head.fetches_same_as(base)) {
+        return None;
+    }
+    // One after the other, so that the second finds the first one's work in the cache.
+    for side in sides.iter_mut().flatten() {
+        side.outline().await;
+    }
+    if matches!(&sides, [Some(base), Some(head)] if head.has_outline_of(base)) {
+        return None;
+    }
+    for side in sides.iter_mut().flatten() {
+        side.complete().await;
+    }
+    Some(sides)
+}
 
 fn locate(entry: &str) -> Result<(Checkout, String)> {
     ensure!(

@@ -66,6 +66,10 @@ impl Lock {
         }))
     }
 
+    pub fn text(&self) -> Option<String> {
+        self.file.as_ref().map(LockFile::text)
+    }
+
     /// For what `member` fetches, or else the reader.
     pub fn ledger(
         self: &Arc<Self>,

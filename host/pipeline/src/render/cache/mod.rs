@@ -141,6 +141,21 @@ impl RenderCache {
         self.rendered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn has_secrets(&self) -> bool {
+        self.has_secrets.load(Ordering::SeqCst)
+    }
+
+    /// What a caller has made of results, and has stored under `key`.
+    pub fn recall<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        get(&self.disk, &format!("{} {key}", self.edition))
+    }
+
+    pub fn store(&self, key: &str, value: &impl Serialize) {
+        if !self.has_secrets() {
+            put(&self.disk, &format!("{} {key}", self.edition), value);
+        }
+    }
+
     fn answer<R: Serialize, T: Serialize + DeserializeOwned>(
         &self,
         call: Call,
@@ -187,7 +202,7 @@ impl RenderCache {
     }
 
     fn keep(&self, key: &str, trace: Trace, result: &impl Serialize) {
-        let shelf: &dyn Cache = match self.has_secrets.load(Ordering::SeqCst) {
+        let shelf: &dyn Cache = match self.has_secrets() {
             true => &self.memory,
             false => &self.disk,
         };
