@@ -25,6 +25,7 @@ mod hooks;
 mod kapp;
 mod kapp_rules;
 mod kustomize;
+mod kustomize_charts;
 mod logs;
 mod operator;
 mod packages;

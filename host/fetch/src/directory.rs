@@ -6,6 +6,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Snapshot;
 
@@ -23,7 +24,14 @@ pub struct Checkout {
     pub root: PathBuf,
 }
 
+static IS_OFFLINE: AtomicBool = AtomicBool::new(false);
+
 impl Checkout {
+    /// For the rest of the process, git fetches nothing that a partial clone lacks.
+    pub fn stay_offline() {
+        IS_OFFLINE.store(true, Ordering::Relaxed);
+    }
+
     /// The one that holds `path`, which is canonical.
     pub fn around(path: &Path) -> Option<Self> {
         let root = path.ancestors().find(|it| it.join(".git").exists())?;
@@ -119,6 +127,11 @@ pub(crate) fn command(directory: &Path) -> Command {
     command.args(["-c", "core.fsmonitor=false"]);
     command.args(["-c", "core.hooksPath=/dev/null", "--no-optional-locks"]);
     command.current_dir(directory).stdin(Stdio::null());
+    if IS_OFFLINE.load(Ordering::Relaxed) {
+        command
+            .env("GIT_NO_LAZY_FETCH", "1")
+            .env("GIT_ALLOW_PROTOCOL", "");
+    }
     command
 }
 

@@ -7,6 +7,7 @@ mod chart;
 mod functions;
 mod limits;
 mod output;
+mod release_name;
 mod schema;
 mod settings;
 
@@ -38,6 +39,9 @@ fn render_in_sandbox(
 
 /// Renders the one chart among the inputs. The previous step's output is kept before it.
 pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResponse, Failure> {
+    if let Some(named) = release_name::applied(request, host)? {
+        return render(&named, host);
+    }
     let settings = Settings::of(request)?;
     if settings.is_rendered {
         return as_rendered(request, &settings);

@@ -26,25 +26,31 @@ impl Previous {
         for file in files {
             let source = Source::new(&file.name, file.text.trim_start_matches('\u{feff}'));
             let origin = Rc::new(Origin::default().join(&file.name));
-            for body in open_lists(&source, yaml::parse(&source, Duplicates::KeepLast)?)? {
-                let has = |path| !body.text(path).is_empty();
-                if !has(&["kind"])
-                    || !(has(&["metadata", "name"]) || has(&["metadata", "generateName"]))
-                {
-                    previous
-                        .others
-                        .push(TextFile::new(&file.name, yaml::emit(&body, Vec::new())));
-                    continue;
-                }
-                let mut ours = body.spellings(ANNOTATIONS);
-                ours.retain(|key, _| key.starts_with(OUR_PREFIX));
-                let place = source.place(body.layout.line);
-                let mut resource = Resource::new(body, place, origin.clone(), schema);
-                resource.history.inherited = Some(ours);
-                previous.resources.push(resource);
-            }
+            previous.add(&source, &origin, schema)?;
         }
         Ok(previous)
+    }
+
+    pub fn add(&mut self, source: &Rc<Source>, origin: &Rc<Origin>, schema: &Schema) -> Result<()> {
+        for body in open_lists(source, yaml::parse(source, Duplicates::KeepLast)?)? {
+            let has = |path| !body.text(path).is_empty();
+            if !has(&["kind"])
+                || !(has(&["metadata", "name"]) || has(&["metadata", "generateName"]))
+            {
+                self.others.push(TextFile::new(
+                    source.place(1).file(),
+                    yaml::emit(&body, Vec::new()),
+                ));
+                continue;
+            }
+            let mut ours = body.spellings(ANNOTATIONS);
+            ours.retain(|key, _| key.starts_with(OUR_PREFIX));
+            let place = source.place(body.layout.line);
+            let mut resource = Resource::new(body, place, origin.clone(), schema);
+            resource.history.inherited = Some(ours);
+            self.resources.push(resource);
+        }
+        Ok(())
     }
 }
 

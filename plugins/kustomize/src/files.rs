@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use belay_sdk::Value;
 use belay_sdk::template::{EntryKind, ErrorKind, Host, HostError, Remote};
 
 use crate::provenance::Origin;
@@ -145,6 +146,49 @@ impl<'a> Files<'a> {
                 checkout: from.checkout.clone(),
             })),
         }
+    }
+
+    /// The local directory that `entry` names.
+    pub fn directory(&mut self, from: &Directory, entry: &str) -> Result<Directory, String> {
+        let (path, name) = (join(&from.path, entry), join(&from.name, entry));
+        if (from.checkout.as_ref()).is_some_and(|root| !is_within(&path, root)) {
+            return Err(format!(
+                "`{entry}` is outside the repository of the remote base that names it"
+            ));
+        }
+        match self.host.kind_of(&path) {
+            Ok(EntryKind::Directory) => Ok(Directory::new(&path, &name)),
+            Ok(EntryKind::File) => Err(format!("`{name}` is not a directory")),
+            Err(error) => Err(explain(from, entry, error)),
+        }
+    }
+
+    pub fn has(&mut self, directory: &Directory, name: &str) -> bool {
+        self.host.kind_of(&join(&directory.path, name)).is_ok()
+    }
+
+    /// An empty `version` means the highest release.
+    pub fn chart(
+        &mut self,
+        repository: &str,
+        name: &str,
+        version: &str,
+    ) -> Result<Directory, String> {
+        let remote = Remote {
+            kind: "unpacked-chart".into(),
+            url: repository.into(),
+            name: Some(name.into()),
+            version: Some(version.into()),
+            digest: None,
+            extra: "{}".into(),
+        };
+        let fetched = self.host.fetch(&remote).map_err(|error| error.message)?;
+        Ok(Directory::new(&fetched.path, name))
+    }
+
+    pub fn call(&mut self, name: &str, argument: &Value) -> Result<Value, String> {
+        let answer = self.host.call(name, &argument.to_string());
+        serde_json::from_str(&answer.map_err(|it| it.message)?).map_err(|it| it.to_string())
     }
 
     /// An HTTP URL may be either. The likelier is tried first, and its error is the one reported.

@@ -15,8 +15,6 @@ const FIELDS: &str = "apiVersion kind metadata resources bases components crds c
     images imageTags replicas replacements vars transformers validators sortOptions buildMetadata \
     helmCharts helmGlobals helmChartInflationGenerator";
 
-pub const HELM_HINT: &str = "render the chart first and patch its output: -t helm -t kustomize -f CHART -f kustomize:OVERLAY";
-
 pub struct Kustomization {
     document: Document,
     file_name: &'static str,
@@ -41,13 +39,6 @@ impl Kustomization {
         };
         root.get("apiVersion").choice(&[(version, ())])?;
         root.with_fields(FIELDS)?;
-        for field in ["helmCharts", "helmChartInflationGenerator"] {
-            if !root.get(field).items()?.is_empty() {
-                return Err(root
-                    .get(field)
-                    .error(format!("`{field}` is not supported; {HELM_HINT}")));
-            }
-        }
         Ok(Self {
             document,
             file_name,

@@ -5,6 +5,7 @@
 
 mod build;
 mod chain;
+mod charts;
 mod fields;
 mod files;
 mod generate;
@@ -33,6 +34,7 @@ use belay_sdk::template::{
 
 use crate::build::Builder;
 use crate::chain::Previous;
+use crate::charts::Releases;
 use crate::files::{Directory, Files};
 use crate::kustomization::Kustomization;
 use crate::sort::Order;
@@ -78,9 +80,11 @@ pub fn render(request: &RenderRequest, host: &mut dyn Host) -> Result<RenderResp
         _ => {}
     }
     let (mut files, mut manifests) = (Files::new(host, is_root_only), Manifests::default());
+    let mut releases = Releases::new(request);
     for directory in directories {
         build(
             &mut files,
+            &mut releases,
             directory,
             request.previous.as_deref(),
             &mut manifests,
@@ -121,6 +125,7 @@ fn directory_of(input: &Input) -> Option<Directory> {
 
 fn build(
     files: &mut Files,
+    releases: &mut Releases,
     directory: Directory,
     previous: Option<&[TextFile]>,
     manifests: &mut Manifests,
@@ -133,7 +138,7 @@ fn build(
         // Hooks of equal weight run in the order that their templater gave them.
         _ => previous.is_none().then(Order::legacy),
     };
-    let builder = Builder::new(files, &top)?;
+    let builder = Builder::new(files, releases, &top)?;
     let previous = Previous::read(previous.unwrap_or_default(), builder.schema())?;
     let mut resources = builder.run(&top, previous.resources)?;
     resources.iter_mut().for_each(chain::restore_annotations);

@@ -37,6 +37,8 @@ pub struct History {
     pub transformers: Vec<Rc<Origin>>,
     /// For the previous templater's output: the `belay.dev/` annotations that it came with.
     pub inherited: Option<BTreeMap<String, String>>,
+    /// Of `helmCharts`. It counts as inherited too.
+    pub is_from_chart: bool,
 }
 
 impl Resource {
@@ -56,6 +58,15 @@ impl Resource {
             namespace: self.id.scope.clone(),
             ..self.id.clone()
         });
+    }
+
+    pub fn may_share_name(&self) -> bool {
+        let is_hook = || {
+            self.body
+                .at(&["metadata", "annotations", "helm.sh/hook"])
+                .is_some()
+        };
+        self.is_inherited() && (!self.history.is_from_chart || is_hook())
     }
 
     pub fn first_id(&self) -> &Id {

@@ -100,7 +100,7 @@ impl Resources {
         let id = &resource.id;
         // A chart may hold one object twice, as hooks for different events.
         let clashes = |other: &Resource| {
-            other.id.is_same(id) && !(other.is_inherited() && resource.is_inherited())
+            other.id.is_same(id) && !(other.may_share_name() && resource.may_share_name())
         };
         let same = self.find(Some(&id.name), Some(&id.scope), clashes);
         match same

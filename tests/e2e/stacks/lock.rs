@@ -141,3 +141,29 @@ fn only_what_is_asked_for_is_updated_and_nothing_floats() {
         .succeeds()
         .stderr_has("belay.lock has not changed");
 }
+
+#[test]
+fn each_side_of_a_comparison_has_its_own_lock_and_the_same_generated_values() {
+    let test = Test::offline();
+    write_chart(&test);
+    test.write(
+        "db/templates/r.yaml",
+        settings("random", "{{ randAlphaNum 9 }}"),
+    );
+    let charts = test.chart_repository(None);
+    let overlay = json!({"helmCharts": [{"name": "db", "repo": charts.url("")}]});
+    test.write("stack/app/kustomization.yaml", overlay.to_string());
+    test.write("stack/stack.yaml", "apps: {a: {from: app}}");
+    for version in ["1.0.0", "1.1.0"] {
+        test.publish("db", version);
+        lock(&test, &["-f=stack"]).run().succeeds();
+        test.commit("stack");
+    }
+    let diff = test
+        .belay(&["stack", "diff", "-f=stack", "--base=HEAD^", "--offline"])
+        .run();
+    diff.succeeds()
+        .stdout_has("1.0.0")
+        .stdout_has("1.1.0")
+        .never_says("random");
+}

@@ -236,3 +236,36 @@ fn offline_asks_no_key_service_and_runs_no_program_for_a_key() {
         .stdout_has("forbids running its program");
     assert!(vault.take_requests().is_empty());
 }
+
+#[test]
+fn offline_fetches_nothing_for_a_partial_clone() {
+    let test = Test::offline();
+    test.write("remote/stack.yaml", "apps: {a: {from: c.yaml}}");
+    for value in ["old", "new"] {
+        test.write("remote/c.yaml", settings("c", value));
+        test.commit("remote");
+    }
+    for name in ["uploadpack.allowFilter", "uploadpack.allowAnySHA1InWant"] {
+        test.git("remote", &["config", name, "true"])
+            .run()
+            .succeeds();
+    }
+    let server = test.git_server(None);
+    let clone = [
+        "clone",
+        "--filter=blob:none",
+        &server.url("remote/.git"),
+        "clone",
+    ];
+    test.git(".", &clone).run().succeeds();
+    server.take_requests();
+    let list = |args: &[&str]| {
+        test.belay(&["stack", "list", "-f=clone", "--base=HEAD^"])
+            .args(args)
+            .run()
+    };
+    list(&["--offline"]);
+    assert_eq!(server.take_requests(), [""; 0]);
+    list(&[]).succeeds();
+    assert!(!server.take_requests().is_empty());
+}

@@ -90,7 +90,7 @@ pub struct Input {
     /// A file of keys for a templater that is granted them, such as age identities for sops
     #[arg(long = "secret-input", value_name = "FILE", hide_short_help = true)]
     pub secret_inputs: Vec<String>,
-    /// Replace a templater's permissions with some of lookup, fetch, read-above, resolve-image and secret-inputs, or none
+    /// Replace a templater's permissions with some of lookup, fetch, read-above, resolve-image, secret-inputs and render, or none
     #[arg(
         long = "grant",
         value_name = "NAME@DIGEST=PERMISSIONS",

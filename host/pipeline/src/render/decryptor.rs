@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use belay_fetch::{Network, Source, Tree};
 use belay_keys::{Holder, Keyring};
@@ -19,12 +19,11 @@ use super::ciphertext::{self, MARK};
 use super::grants::Right;
 use super::host::{self, Host};
 use super::key_host::{Closed, KeyHost};
+use super::own_stack::on_own_stack;
 use crate::{Advised, Plugins};
 
 /// A shorter line, such as `---`, says nothing by itself.
 const SHORTEST_SECRET_LINE: usize = 10;
-/// A plugin's own stack, and the host's around it.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Files of keys, each with its name.
 pub type Keys = Vec<(String, Vec<u8>)>;
@@ -249,21 +248,12 @@ impl Decryptor {
             secrets: self.keys(),
             ..RenderRequest::new("", "")
         };
-        let run = belay_budget::carry(|| {
+        let run = || {
             let plugin = self.plugins.sandbox.load(&Entry::bundled(SOPS))?;
             let host = self.with_keys(Host::of_files(tree).into());
             plugin.render(request, host, &mut Vec::new())
-        });
-        // The templater that reads the file may be deep in this thread's stack.
-        let apart = || {
-            std::thread::scope(|scope| {
-                let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-                (thread.spawn_scoped(scope, run)?.join())
-                    .map_err(|_| anyhow!("decrypting has failed"))
-            })
         };
-        // It may wait for a key service, whose connection needs the runtime's threads.
-        let rendered = tokio::task::block_in_place(apart)?;
+        let rendered = on_own_stack(run)?;
         let rendered = rendered.map_err(|error| self.advise(error.to_string(), error.hint()))?;
         let plain = match rendered.output {
             Output::Tree(mut changes) => changes.pop().and_then(|change| change.data),

@@ -17,8 +17,10 @@ mod lacks;
 mod lineage;
 mod live_values;
 mod locations;
+mod nesting;
 mod outside;
 mod own;
+mod own_stack;
 mod places;
 mod plain;
 mod reader;
@@ -68,6 +70,7 @@ use cache::Call;
 use decryptor::is_bundled_sops;
 use grants::{Grantee, Right};
 use host::{Host, State};
+use nesting::Nesting;
 use remembered::Remembered;
 
 /// What templaters are told about where their output goes.
@@ -392,9 +395,10 @@ impl Renderer {
         let host = Arc::new(host);
         let (mut log, previous) = (Vec::new(), request.previous.clone().unwrap_or_default());
         let layers = request.values.clone();
+        let nesting = Arc::new(Nesting::new(&host, &self.plugins, &step.grants, &request));
         let served = match is_bundled_sops(&step.entry) {
             true => decryptor.with_keys(host.clone()),
-            false => host.clone(),
+            false => nesting.clone(),
         };
         let call = Call {
             plugins: &self.plugins,
@@ -417,6 +421,10 @@ impl Renderer {
             name: name.into(),
             digest: plugin.digest().into(),
         });
+        let nested = std::mem::take(&mut *nesting.nested());
+        log.extend(nested.log);
+        rendering.plugins.extend(nested.plugins);
+        rendering.notes.extend(nested.notes);
 
         log.retain(|line| line.level == Level::Warn || self.plugins.log.is_verbose);
         let mut redactor = Redactor::default();

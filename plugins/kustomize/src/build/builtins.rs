@@ -5,10 +5,11 @@
 use belay_sdk::{Failure, json};
 
 use super::Builder;
+use crate::charts::{Chart, Inflation};
 use crate::fields::FieldSpec;
 use crate::files::Directory;
 use crate::generate::{Generator, Kind};
-use crate::kustomization::{HELM_HINT, Kustomization};
+use crate::kustomization::Kustomization;
 use crate::resource::Resource;
 use crate::resources::Resources;
 use crate::setting::{Document, Rigour, Setting};
@@ -29,6 +30,16 @@ impl Builder<'_, '_> {
             let kind = match &*plugin.id.gvk.kind {
                 "ConfigMapGenerator" => Kind::ConfigMap,
                 "SecretGenerator" => Kind::Secret,
+                "HelmChartInflationGenerator" => {
+                    let inflation = Inflation {
+                        chart: Chart::of_generator(unchecked(&plugin))?,
+                        from: &kustomization.directory,
+                        namespace: "",
+                        origin,
+                    };
+                    inflation.run(self.releases, self.files, resources)?;
+                    continue;
+                }
                 "IAMPolicyGenerator" => {
                     let body = workload_identity(settings(
                         &plugin,
@@ -247,10 +258,10 @@ fn settings<'a>(plugin: &'a Resource, fields: &str) -> Result<Setting<'a>> {
 }
 
 fn unknown(plugin: &Resource, role: &str) -> Failure {
-    plugin.place.error(match &*plugin.id.gvk.kind {
-        kind @ "HelmChartInflationGenerator" => format!("`{kind}` is not supported; {HELM_HINT}"),
-        kind => format!("Kustomize has no built-in {role} `{kind}`"),
-    })
+    let kind = &plugin.id.gvk.kind;
+    plugin
+        .place
+        .error(format!("Kustomize has no built-in {role} `{kind}`"))
 }
 
 fn refusal(plugin: &Resource) -> Failure {

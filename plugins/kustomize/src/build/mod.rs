@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use belay_sdk::Failure;
 
+use crate::charts::Releases;
 use crate::fields::{FieldConfig, Purpose};
 use crate::files::{Directory, Files, Found};
 use crate::kustomization::Kustomization;
@@ -33,6 +34,9 @@ struct Built {
 
 pub struct Builder<'a, 'h> {
     files: &'a mut Files<'h>,
+    releases: &'a mut Releases,
+    /// For charts: that of the nearest kustomization being built that has one.
+    namespace: String,
     schema: Rc<Schema>,
     default_config: FieldConfig,
     metadata: BuildMetadata,
@@ -41,11 +45,17 @@ pub struct Builder<'a, 'h> {
 }
 
 impl<'a, 'h> Builder<'a, 'h> {
-    pub fn new(files: &'a mut Files<'h>, top: &Kustomization) -> Result<Self> {
+    pub fn new(
+        files: &'a mut Files<'h>,
+        releases: &'a mut Releases,
+        top: &Kustomization,
+    ) -> Result<Self> {
         let schema = Rc::new(Schema::new());
         schema.configure(top.get("openapi"), files, &top.directory)?;
         Ok(Self {
             files,
+            releases,
+            namespace: String::new(),
             schema,
             default_config: FieldConfig::new(),
             metadata: BuildMetadata::parse(top.get("buildMetadata"))?,
@@ -92,6 +102,11 @@ impl<'a, 'h> Builder<'a, 'h> {
     fn build(&mut self, kustomization: &Kustomization, built: &mut Built) -> Result<()> {
         let here = &kustomization.directory;
         self.stack.push(here.clone());
+        let outer_namespace = self.namespace.clone();
+        match kustomization.get("namespace").text()? {
+            "" => {}
+            own => self.namespace = own.into(),
+        }
         for entry in kustomization.items_of_both("resources", "bases")? {
             self.add_entry(here, entry, built)?;
         }
@@ -122,6 +137,7 @@ impl<'a, 'h> Builder<'a, 'h> {
             built.vars.declare(&mut built.resources, entry)?;
         }
         self.stack.pop();
+        self.namespace = outer_namespace;
         Ok(())
     }
 

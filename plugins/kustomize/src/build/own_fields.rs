@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use super::{Builder, Built};
+use crate::charts::{Chart, Inflation};
 use crate::fields::Purpose;
 use crate::files::Directory;
 use crate::generate::{Generator, Kind};
@@ -36,6 +37,15 @@ impl Builder<'_, '_> {
                 };
                 generator.run(resources, self.files, &kustomization.directory)?;
             }
+        }
+        for chart in Chart::all_of(kustomization)? {
+            let inflation = Inflation {
+                chart,
+                from: &kustomization.directory,
+                namespace: &self.namespace,
+                origin: kustomization.origin_of("HelmChartInflationGenerator"),
+            };
+            inflation.run(self.releases, self.files, resources)?;
         }
         Ok(())
     }

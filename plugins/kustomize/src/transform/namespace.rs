@@ -39,6 +39,10 @@ impl<'a> Move<'a> {
             return Ok(());
         }
         resources.edit_all(cause, |resource| {
+            // Kustomize leaves that to the chart, which has been told the namespace.
+            if resource.history.is_from_chart {
+                return Ok(());
+            }
             resource.remember_id();
             self.apply_to(resource)
         })?;

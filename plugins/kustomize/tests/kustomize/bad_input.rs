@@ -53,8 +53,13 @@ fn mistakes_in_a_kustomization_are_shown_at_their_line() {
             "nothing named `p` is of a kind with replicas",
         ),
         (
-            "helmCharts: [{name: web}]",
-            "`helmCharts` is not supported; render the chart first",
+            "helmCharts: [{chartName: web}]",
+            "unknown field `chartName`",
+        ),
+        ("helmCharts: [{repo: x}]", "`name` must be given"),
+        (
+            "helmCharts: [{name: a, releaseName: a, nameTemplate: a}]",
+            "exclude each other",
         ),
         ("patches: [{target: {}}]", "needs `path` or `patch`"),
         (

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod chain;
+mod charts;
 mod differences;
 mod properties;
 mod recorded;

@@ -7,9 +7,9 @@ use belay_sdk::template::{
 use crate::{host, names, objects, render, request};
 
 /// Knows the repository `https://git.test/org/repo`, and any file under `https://files.test`.
-struct Fetching {
-    files: MemoryHost,
-    asked: Vec<String>,
+pub struct Fetching {
+    pub files: MemoryHost,
+    pub asked: Vec<String>,
 }
 
 impl Host for Fetching {
@@ -36,6 +36,10 @@ impl Host for Fetching {
             kind,
             extra: "{}".into(),
         })
+    }
+
+    fn call(&mut self, _: &str, argument: &str) -> Result<String, HostError> {
+        Ok(crate::charts::echo(argument))
     }
 
     fn kind_of(&mut self, path: &str) -> Result<EntryKind, HostError> {

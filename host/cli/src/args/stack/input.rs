@@ -67,7 +67,7 @@ pub struct StackInput {
     /// A file of keys, such as age identities for SOPS
     #[arg(long = "secret-input", value_name = "FILE", hide_short_help = true)]
     pub secret_inputs: Vec<String>,
-    /// Replace a plugin's permissions with some of lookup, fetch, read-above, resolve-image and secret-inputs, or none
+    /// Replace a plugin's permissions with some of lookup, fetch, read-above, resolve-image, secret-inputs and render, or none
     #[arg(
         long = "grant",
         value_name = "NAME@DIGEST=PERMISSIONS",

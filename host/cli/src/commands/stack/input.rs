@@ -48,6 +48,9 @@ impl StackInput {
     }
 
     pub fn sources(&self, session: &Session) -> Result<Sources> {
+        if self.offline {
+            belay_fetch::Checkout::stay_offline();
+        }
         let read = |path: &Option<PathBuf>| path.as_deref().map(text).transpose();
         let keyless = Keyless {
             trusted_root: self.trusted_root.clone(),

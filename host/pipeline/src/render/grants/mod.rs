@@ -15,17 +15,19 @@ pub enum Right {
     ReadAbove,
     ResolveImage,
     SecretInputs,
+    Render,
 }
 
 pub type Rights = BTreeSet<Right>;
 
 impl Right {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Lookup,
         Self::Fetch,
         Self::ReadAbove,
         Self::ResolveImage,
         Self::SecretInputs,
+        Self::Render,
     ];
 
     pub fn word(self) -> &'static str {
@@ -35,6 +37,19 @@ impl Right {
             Self::ReadAbove => "read-above",
             Self::ResolveImage => "resolve-image",
             Self::SecretInputs => "secret-inputs",
+            Self::Render => "render",
+        }
+    }
+
+    /// For a refusal.
+    pub fn action(self) -> &'static str {
+        match self {
+            Self::Lookup => "looking up objects",
+            Self::Fetch => "fetching other sources",
+            Self::ReadAbove => "reading above its inputs",
+            Self::ResolveImage => "resolving image tags",
+            Self::SecretInputs => "reading secret inputs",
+            Self::Render => "calling another templater",
         }
     }
 }
@@ -65,12 +80,16 @@ impl Grantee<'_> {
         let Some(grant) = grants.iter().rfind(|grant| grant.plugin == self.name) else {
             return Ok(match self.name {
                 "helm" if self.is_bundled => [Right::Lookup, Right::Fetch].into(),
-                "kustomize" if self.is_bundled => [Right::Fetch, Right::ReadAbove].into(),
+                // It looks up nothing itself, but its charts do.
+                "kustomize" if self.is_bundled => {
+                    [Right::Lookup, Right::Fetch, Right::ReadAbove, Right::Render].into()
+                }
                 "helmfile" | "flux" | "argo" if self.is_bundled => [
                     Right::Lookup,
                     Right::Fetch,
                     Right::ReadAbove,
                     Right::SecretInputs,
+                    Right::Render,
                 ]
                 .into(),
                 "kbld" if self.is_bundled => [Right::ResolveImage].into(),

@@ -4,7 +4,13 @@ use super::*;
 fn rights_follow_the_bytes_and_not_the_name() {
     let cases = [
         ("a bundled default", "helm", true, "", "[Lookup, Fetch]"),
-        ("another", "kustomize", true, "", "[Fetch, ReadAbove]"),
+        (
+            "another",
+            "kustomize",
+            true,
+            "",
+            "[Lookup, Fetch, ReadAbove, Render]",
+        ),
         ("in a bundled name", "helm", false, "", "[]"),
         ("taken away", "helm", true, "helm=none", "[]"),
         ("by digest", "x", false, "x@sha256:1=fetch", "[Fetch]"),
