@@ -269,3 +269,39 @@ fn offline_fetches_nothing_for_a_partial_clone() {
     list(&[]).succeeds();
     assert!(!server.take_requests().is_empty());
 }
+
+#[test]
+fn what_is_incomplete_is_compared_but_never_deployed_or_saved() {
+    let test = Test::new();
+    let recipient = new_key(&test, "key.txt");
+    test.write(
+        "c.yaml",
+        encrypt(
+            &test,
+            &recipient,
+            &settings("c", "v"),
+            "--encrypted-regex ^data$ ",
+        ),
+    );
+    let charts = test.chart_repository(None);
+    let apps =
+        json!({"sealed": {"from": "c.yaml"}, "far": {"chart": "db", "repo": charts.url("")}});
+    test.write("stack.yaml", json!({"apps": apps}).to_string());
+    let stack = |args: &[&str]| test.belay(&["stack"]).args(args).arg("--offline").run();
+    let diff = stack(&["diff"]).to_string();
+    assert!(
+        diff.contains("the key for `c.yaml`") && diff.contains("--offline forbids"),
+        "{diff}"
+    );
+    assert!(!diff.contains("exit status: 1"), "{diff}");
+    for app in ["-l=sealed", "-l=far"] {
+        stack(&["diff", app, "--out=plan"]).fails();
+        stack(&["deploy", app, "-y"]).fails();
+    }
+    assert!(!test.path("plan").exists() && charts.take_requests().is_empty());
+    test.call("kubectl")
+        .args(["get", "configmap/c"])
+        .run()
+        .fails()
+        .stderr_has("NotFound");
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use belay_cluster::records::{self, APP_LABEL, Revision, Values};
 use belay_cluster::{Discovery, Scope};
 use belay_directives::{delete_hooks, has_rules, place};
@@ -128,6 +128,14 @@ impl Deployer {
                     place(std::slice::from_mut(document), &job.placement, foreseen)?;
                 }
             }
+        }
+        // A plan with anything unseen cannot be saved.
+        for lack in rendering.lacks() {
+            ensure!(
+                planning.engine.preview,
+                "placeholders are never deployed, and it lacks {lack}"
+            );
+            unseen.push(lack.clone());
         }
         if lacks_vault && !rendering.remembered.is_empty() {
             unseen.push(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use belay_fetch::oci::Digest;
-use belay_fetch::{Fetcher, Freshness, Kind, RemoteKind, Source, Tree, TreeError};
+use belay_fetch::{Fetcher, Freshness, Kind, RemoteKind, Tree, TreeError};
 use belay_sandbox::{
     Budget, DirEntry, EntryKind, Fetched, HostError, HostErrorKind, Input, Query, Remote,
     TemplaterHost,
@@ -17,7 +17,6 @@ use crate::Advised;
 
 /// An app's remembered values share one Secret.
 const MAX_REMEMBERED_BYTES: usize = 256 << 10;
-const UNPACKED_CHART: &str = "unpacked-chart";
 
 pub struct Host {
     pub state: Mutex<State>,
@@ -99,6 +98,16 @@ impl Host {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `action` is a phrase such as "looking up objects".
+    fn require(&self, right: Right, action: &str) -> Result<(), HostError> {
+        let Some(advice) = self.withheld.get(&right) else {
+            return Ok(());
+        };
+        let mut refusal = HostError::not_granted(action);
+        refusal.message += &format!("; if you trust it, {advice}");
+        Err(refusal)
     }
 
     fn refusal(&self, error: TreeError) -> HostError {
@@ -190,7 +199,7 @@ impl TemplaterHost for Host {
     }
 
     fn lookup(&self, query: &Query, budget: Budget) -> Result<Vec<String>, HostError> {
-        require(&self.withheld, Right::Lookup)?;
+        self.require(Right::Lookup, "looking up objects")?;
         let Some(lookups) = &self.lookups else {
             return Ok(Vec::new());
         };
@@ -219,7 +228,7 @@ impl TemplaterHost for Host {
     }
 
     fn resolve_image(&self, reference: &str, budget: Budget) -> Result<String, HostError> {
-        let fetcher = self.fetcher(Right::ResolveImage)?;
+        let fetcher = self.fetcher(Right::ResolveImage, "resolving image tags")?;
         let image = reference.to_owned();
         let resolve = async move { Ok(fetcher.resolve_image(&image).await?) };
         let resolved = wait_for(resolve, budget.time).map_err(|it| self.fetch_failure(it))?;
@@ -228,17 +237,12 @@ impl TemplaterHost for Host {
     }
 
     fn fetch(&self, remote: &Remote, budget: Budget) -> Result<Fetched, HostError> {
-        let fetcher = self.fetcher(Right::Fetch)?;
-        let is_unpacked = remote.kind == UNPACKED_CHART;
+        let fetcher = self.fetcher(Right::Fetch, "fetching other sources")?;
         let remote = translated(remote.clone())?;
         let fetch = async move {
             let source = fetcher.fetch(&remote, Freshness::Locked).await?;
             Ok(match remote.kind {
                 RemoteKind::File => source,
-                _ if is_unpacked => {
-                    let name = source.name.clone();
-                    Source::of_files(name, tokio::task::block_in_place(|| source.into_files())?)
-                }
                 _ => tokio::task::block_in_place(|| source.unpacked())?,
             })
         };
@@ -249,24 +253,13 @@ impl TemplaterHost for Host {
     }
 }
 
-pub(super) fn require(withheld: &BTreeMap<Right, String>, right: Right) -> Result<(), HostError> {
-    let Some(advice) = withheld.get(&right) else {
-        return Ok(());
-    };
-    let mut refusal = HostError::not_granted(right.action());
-    refusal.message += &format!("; if you trust it, {advice}");
-    Err(refusal)
-}
-
 fn translated(remote: Remote) -> Result<belay_fetch::Remote, HostError> {
     let kind = match (remote.kind.as_str(), remote.name) {
         ("http", _) => RemoteKind::File,
         ("git", _) => RemoteKind::Git,
         ("oci", _) => RemoteKind::Oci,
-        ("chart" | UNPACKED_CHART, Some(name)) => RemoteKind::Chart { name },
-        ("chart" | UNPACKED_CHART, None) => {
-            return Err(HostError::failed("a chart to fetch needs a name"));
-        }
+        ("chart", Some(name)) => RemoteKind::Chart { name },
+        ("chart", None) => return Err(HostError::failed("a chart to fetch needs a name")),
         (other, _) => {
             return Err(HostError {
                 kind: HostErrorKind::Unsupported,

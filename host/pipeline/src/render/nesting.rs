@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use belay_cluster::records::PluginUse;
+use belay_fetch::Source;
+use belay_manifest::MAX_INPUT_BYTES;
 use belay_sandbox::{
     Budget, DirEntry, EntryKind, Fetched, HostError, Input, LogLine, Origin, Output, Query, Remote,
     RenderRequest, TemplaterHost, TextFile, ValueLayer,
@@ -17,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::cache::Call;
 use super::grants::{Grant, Grantee, Right};
-use super::host::{Host, require};
+use super::host::{Host, entry_kind};
 use super::own_stack::on_own_stack;
 use crate::Plugins;
 
@@ -107,6 +109,27 @@ impl Nesting {
 
     pub fn nested(&self) -> MutexGuard<'_, Nested> {
         self.nested.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn require(&self, right: Right, action: &str) -> Result<(), HostError> {
+        self.withheld.get(&right).map_or(Ok(()), |advice| {
+            let mut refusal = HostError::not_granted(action);
+            refusal.message += &format!("; if you trust it, {advice}");
+            Err(refusal)
+        })
+    }
+
+    /// So that the caller can read a chart's values before it has the chart rendered.
+    fn unpacked(&self, chart: Fetched, name: String) -> Result<Fetched> {
+        if chart.kind == EntryKind::Directory {
+            return Ok(chart);
+        }
+        let tree = &mut self.host.state().tree;
+        let bytes = tree.read(&chart.path, MAX_INPUT_BYTES as u64)?;
+        let files = Source::in_memory(name.clone(), bytes).into_files()?;
+        let (path, kind) = tree.mount(&Source::of_files(name, files));
+        let kind = entry_kind(kind);
+        Ok(Fetched { path, kind })
     }
 
     fn request_for(&self, order: Order) -> Result<RenderRequest> {
@@ -213,25 +236,37 @@ impl TemplaterHost for Nesting {
     }
 
     fn lookup(&self, query: &Query, budget: Budget) -> Result<Vec<String>, HostError> {
-        require(&self.withheld, Right::Lookup)?;
+        self.require(Right::Lookup, "looking up objects")?;
         self.host.lookup(query, budget)
     }
 
     fn resolve_image(&self, reference: &str, budget: Budget) -> Result<String, HostError> {
-        require(&self.withheld, Right::ResolveImage)?;
+        self.require(Right::ResolveImage, "resolving image tags")?;
         self.host.resolve_image(reference, budget)
     }
 
     fn fetch(&self, remote: &Remote, budget: Budget) -> Result<Fetched, HostError> {
-        require(&self.withheld, Right::Fetch)?;
-        self.host.fetch(remote, budget)
+        self.require(Right::Fetch, "fetching other sources")?;
+        if remote.kind != "unpacked-chart" {
+            return self.host.fetch(remote, budget);
+        }
+        let kind = "chart".into();
+        let packed = self.host.fetch(
+            &Remote {
+                kind,
+                ..remote.clone()
+            },
+            budget,
+        )?;
+        let unpacked = self.unpacked(packed, remote.name.clone().unwrap_or_default());
+        unpacked.map_err(|error| HostError::failed(format!("{error:#}")))
     }
 
     fn call(&self, name: &str, argument: &str, budget: Budget) -> Result<String, HostError> {
         if name != "render" {
             return self.host.call(name, argument, budget);
         }
-        require(&self.withheld, Right::Render)?;
+        self.require(Right::Render, "calling another templater")?;
         let answer = self.render(argument).map(|it| it.to_string());
         answer.map_err(|error| HostError::failed(format!("{error:#}")))
     }

@@ -40,18 +40,6 @@ impl Right {
             Self::Render => "render",
         }
     }
-
-    /// For a refusal.
-    pub fn action(self) -> &'static str {
-        match self {
-            Self::Lookup => "looking up objects",
-            Self::Fetch => "fetching other sources",
-            Self::ReadAbove => "reading above its inputs",
-            Self::ResolveImage => "resolving image tags",
-            Self::SecretInputs => "reading secret inputs",
-            Self::Render => "calling another templater",
-        }
-    }
 }
 
 /// A plugin as it was loaded.
