@@ -107,9 +107,14 @@ pub fn place(url: &str) -> String {
 /// Whether it is for HTTP, its port unless that is usual, and its host and path.
 fn parts(url: &str) -> (bool, Option<String>, String) {
     let url = url.trim().to_lowercase();
+    // Some tools take `git@host/path` too.
+    let by_slash = || url.split_once('/').filter(|it| it.0.contains('@'));
     let (scheme, (server, path)) = match url.split_once("://") {
         Some((scheme, rest)) => (scheme, rest.split_once('/').unwrap_or((rest, ""))),
-        None => ("ssh", url.split_once(':').unwrap_or(("", &url))),
+        None => (
+            "ssh",
+            url.split_once(':').or_else(by_slash).unwrap_or(("", &url)),
+        ),
     };
     let server = server.rsplit('@').next().unwrap_or(server);
     let (host, port) = (server.rsplit_once(':').filter(|it| !it.1.ends_with(']')))
@@ -137,6 +142,7 @@ mod tests {
     fn a_repository_is_the_same_however_it_is_reached() {
         let cases = [
             ("https://h/a/b", "git@h:a/b.git", true),
+            ("ssh://git@h/a/b", "git@h/a/b", true),
             ("https://me:token@H/A/b.git/", "https://h:443/a/b", true),
             ("https://h/a/b", "ssh://git@h:2222/a/b.git", true),
             ("https://h/scm/a/b.git", "ssh://git@h:7999/a/b.git", true),

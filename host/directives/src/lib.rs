@@ -29,7 +29,7 @@ pub use kapp::config::built_in_config;
 pub use kapp::preflight::{Check, preflight};
 pub use kapp::starlark::{STARLARK_PLUGIN, Starlark};
 pub use needs::{Need, names_plugins, needs_of, states_needs};
-pub use other_tools::{FLUX_OWNERS, flux_title, is_kept};
+pub use other_tools::{ARGO_TRACKING, FLUX_OWNERS, argo_title, argo_tracker, flux_title, is_kept};
 pub use placement::{Limits, Placement, place};
 pub use policy::DiffMasks;
 pub use translate::{

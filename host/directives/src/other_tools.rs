@@ -8,7 +8,7 @@ use crate::helm::{RELEASE_NAME, RELEASE_NAMESPACE};
 
 pub const HELM_POLICY: &str = "helm.sh/resource-policy";
 pub const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
-const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
+pub const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 const ARGO_INSTANCE: &str = "argocd.argoproj.io/instance";
 const ARGO_MANAGERS: [&str; 2] = ["argocd-controller", "argocd-application-controller"];
 /// The kind of each of Flux's owners, and the labels that give its namespace and name.
@@ -106,20 +106,31 @@ pub fn flux_title(kind: &str, namespace: &str, name: &str) -> String {
     format!("Flux's {kind} `{name}` of namespace {namespace}")
 }
 
+/// Of the Application with this mark, or else of Argo CD as a whole.
+pub fn argo_title(application: Option<&str>) -> String {
+    application.map_or("Argo CD".into(), |name| {
+        format!("Argo CD's Application `{name}`")
+    })
+}
+
 fn argo_application(live: &Object) -> Option<String> {
-    let is_written_by_argo =
-        || !FieldSet::owned_by(live, |manager| ARGO_MANAGERS.contains(&manager)).is_empty();
-    let name = (mark(live, "annotations", ARGO_TRACKING).and_then(|id| tracked_by(id, live)))
+    let name = argo_tracker(live);
+    // It marks no CRD.
+    (name.is_some() || (live.is_definition() && is_written_by_argo(live))).then(|| argo_title(name))
+}
+
+fn is_written_by_argo(live: &Object) -> bool {
+    !FieldSet::owned_by(live, |manager| ARGO_MANAGERS.contains(&manager)).is_empty()
+}
+
+/// The Application that has marked `live`: `NAME`, or `NAMESPACE_NAME`.
+pub fn argo_tracker(live: &Object) -> Option<&str> {
+    (mark(live, "annotations", ARGO_TRACKING).and_then(|id| tracked_by(id, live)))
         .or_else(|| mark(live, "labels", ARGO_INSTANCE))
         // Charts set this label too.
         .or_else(|| {
-            mark(live, "labels", "app.kubernetes.io/instance").filter(|_| is_written_by_argo())
-        });
-    match name {
-        Some(name) => Some(format!("Argo CD's Application `{name}`")),
-        // It marks no CRD.
-        None => (live.is_definition() && is_written_by_argo()).then(|| "Argo CD".into()),
-    }
+            mark(live, "labels", "app.kubernetes.io/instance").filter(|_| is_written_by_argo(live))
+        })
 }
 
 /// The Application of `APP:GROUP/KIND:NAMESPACE/NAME`, unless that was copied from another object.

@@ -60,6 +60,7 @@ pub fn owner() -> Owner {
         namespace: None,
         annotations: Default::default(),
         labels: Default::default(),
+        uids: Default::default(),
     };
     Owner {
         label: "shop.ns".into(),

@@ -33,7 +33,7 @@ pub use planning::{Planning, Survey, Wanted};
 pub use plugins::Plugins;
 pub use render::{
     Decryptor, Grant, Lacking, Lookups, ReaderSetting, RenderCache, Renderer, Rendering, Renewal,
-    Secrets, StackReader, Target,
+    Secrets, StackReader, StackSources, Target,
 };
 pub use rule::consult;
 pub use saved::{SavedPlan, plan_checksum, read_plan, write_plan};

@@ -80,7 +80,8 @@ impl Options {
             ..Planning::default()
         };
         let (directives, ignores) = (&mut planning.directives, planning.engine.ignore_broken_apis);
-        (directives.never_delete, directives.filter) = (is_on(given.patch), given.filter);
+        directives.never_delete = is_on(given.patch) || given.prune == Some(false);
+        directives.filter = given.filter;
         directives.settings.default_update_strategy =
             given.default_update_strategy.unwrap_or_default();
         directives.settings.ignore_failing_api_services = ignores;

@@ -51,6 +51,8 @@ options! {
     create_namespace: bool,
     /// Run no hooks.
     skip_hooks: bool,
+    /// Delete the objects that have left the input. By default, true.
+    prune: bool,
     /// Prune workloads and Services before the other changes.
     prune_first: bool,
     /// Accept input without objects, and so prune them all.

@@ -30,7 +30,7 @@ type Renders = HashMap<String, (String, Arc<Rendered>)>;
 
 impl Stack {
     pub async fn read(request: &Request, sources: &Sources, events: &Events) -> Result<Self> {
-        let inputs = Inputs::new(request, sources, events)?;
+        let inputs = Arc::new(Inputs::new(request, sources, events)?);
         let choice = match &request.reader {
             Some(name) => Choice::Reader(name.clone()),
             None if request.entry == "-" => Choice::StackFile("-".into()),
@@ -60,12 +60,16 @@ impl Stack {
             environment: request.environment.clone(),
             environments: spec.environments,
             apps: apps.collect(),
-            inputs: inputs.into(),
+            inputs,
         })
     }
 }
 
-async fn by_reader(name: &str, request: &Request, inputs: &Inputs) -> Result<(StackSpec, Renders)> {
+async fn by_reader(
+    name: &str,
+    request: &Request,
+    inputs: &Arc<Inputs>,
+) -> Result<(StackSpec, Renders)> {
     ensure!(
         request.entry != "-",
         "a reader needs a file or a directory, and cannot read standard input"
@@ -121,7 +125,7 @@ async fn by_reader(name: &str, request: &Request, inputs: &Inputs) -> Result<(St
     )
 }
 
-fn setting(name: &str, request: &Request, inputs: &Inputs) -> Result<ReaderSetting> {
+fn setting(name: &str, request: &Request, inputs: &Arc<Inputs>) -> Result<ReaderSetting> {
     let repository = &inputs.repository;
     let values = request.values.iter().map(|name| {
         let source = inputs.sources.local(name)?;
@@ -159,6 +163,7 @@ fn setting(name: &str, request: &Request, inputs: &Inputs) -> Result<ReaderSetti
         options: options.collect::<Result<_>>()?,
         variables: request.variables.clone(),
         lookups: request.lookups.clone(),
+        stack_sources: inputs.for_reader(),
     })
 }
 

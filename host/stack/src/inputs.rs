@@ -7,12 +7,12 @@ use anyhow::{Result, bail};
 use belay_engine::{Event, Events};
 use belay_fetch::Login;
 use belay_manifest::{Document, Object, ObjectId, Redactor};
-use belay_pipeline::input::{Content, Reference, References, Sources};
-use belay_pipeline::{Lacking, Renderer, Secrets, Target};
+use belay_pipeline::input::{Content, Reference, References, Resolved, Sources};
+use belay_pipeline::{Lacking, Renderer, Secrets, StackSources, Target};
 use belay_spec::{Member, Presence, ServerLogin};
 use futures::future::BoxFuture;
 
-use crate::lock::Lock;
+use crate::lock::{Lock, READER};
 use crate::stand_ins::StandIns;
 use crate::{Repository, Request, names, order};
 
@@ -115,15 +115,34 @@ impl Inputs {
         if let Some(error) = &member.error {
             bail!("{error}");
         }
+        let fetched = self.resolve(member).await?.download().await?;
+        Ok(fetched.renderer(events).await?.knowing(self.decrypted()))
+    }
+
+    /// So that the reader sees the very files that its apps will get.
+    pub(crate) fn for_reader(self: &Arc<Self>) -> StackSources {
+        let inputs = self.clone();
+        Arc::new(move |mut member| {
+            let inputs = inputs.clone();
+            member.spec.name = READER.into();
+            Box::pin(async move {
+                let resolved = inputs.resolve(&member).await?;
+                Ok((
+                    resolved.download().await?.files,
+                    resolved.revisions.concat(),
+                ))
+            })
+        })
+    }
+
+    async fn resolve(&self, member: &Member) -> Result<Resolved> {
         let spec = self.stand_ins.apply(member, &self.events);
         let logins = member.logins.iter().map(login);
         // The user's own come last, and so win.
         let sources = sources.with_user(|user| drop(user.logins.splice(0..0, logins)));
         let sources = sources.pinning(self.lock.ledger(Some(member), &self.repository));
         let sources = sources.with_lenient_decryption(member.lenient_decryption);
-        let resolved = sources.resolve(&spec, Arc::new(Given::of(member)?)).await?;
-        let renderer = resolved.download().await?.renderer(events).await?;
-        Ok(renderer.knowing(self.decrypted()))
+        sources.resolve(&spec, Arc::new(Given::of(member)?)).await
     }
 
     pub(crate) fn decrypted(&self) -> Arc<Secrets> {

@@ -3,6 +3,7 @@
 //! The other tool's record stays until a deploy of new input has gone through, so that a
 //! takeover that fails can be abandoned.
 
+mod argo;
 mod flux;
 pub mod helm;
 pub mod kapp;
@@ -21,7 +22,7 @@ pub use kapp::{own_marks, remembered_by};
 pub use search::Search;
 
 /// In the order in which they are asked.
-pub const TOOLS: [&dyn Tool; 3] = [&flux::Flux, &helm::Helm, &kapp::Kapp];
+pub const TOOLS: [&dyn Tool; 4] = [&argo::Argo, &flux::Flux, &helm::Helm, &kapp::Kapp];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -189,6 +190,7 @@ fn labelled(key: &str, value: &str) -> Predecessor {
         namespace: None,
         annotations: BTreeMap::new(),
         labels: BTreeMap::new(),
+        uids: Default::default(),
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Search<'a> {
     pub earlier_name: Option<&'a str>,
     /// Nothing will be written, so a controller that is still at work is only warned of.
     pub is_preview: bool,
+    /// The user has said that no other tool manages the objects any more.
+    pub takes_ownership: bool,
 }
 
 impl Search<'_> {

@@ -1,5 +1,6 @@
 //! Runs the examples of the manual, as they are written there.
 
+mod argo;
 mod deploying;
 mod flux;
 pub mod links;

@@ -1,5 +1,6 @@
 //! `belay stack`: many apps with an order among them.
 
+mod argo;
 mod base;
 mod clusters;
 mod deploying;

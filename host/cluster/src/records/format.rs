@@ -85,13 +85,16 @@ pub struct Predecessor {
     /// Likewise.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// Its objects, if each has a mark of its own. The label then only names the tool and the app.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub uids: BTreeSet<String>,
 }
 
 impl Predecessor {
     /// Selects all of its objects, before and after Belay has written them. A label that
     /// is not the app's own may go with that write.
     pub fn selector(&self) -> String {
-        if self.annotations.is_empty() && self.labels.is_empty() {
+        if self.annotations.is_empty() && self.labels.is_empty() && self.uids.is_empty() {
             format!("{}={}", self.label_key, self.label_value)
         } else {
             String::new()
@@ -99,6 +102,9 @@ impl Predecessor {
     }
 
     pub fn has_marked(&self, live: &Object) -> bool {
+        if !self.uids.is_empty() {
+            return self.uids.contains(live.uid());
+        }
         let mut annotations = self.annotations.iter();
         live.label(&self.label_key) == Some(&self.label_value)
             && annotations.all(|(key, value)| live.annotation(key) == Some(value))

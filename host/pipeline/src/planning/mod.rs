@@ -139,7 +139,11 @@ impl Deployer {
     ) -> Result<Planned> {
         let (deletes, mut restores) = (matches!(wanted, Wanted::Deleted), None);
         let mut revision = match wanted {
-            Wanted::Deleted => self.stored_rules(&baseline).await?,
+            Wanted::Deleted => {
+                // An app that never prunes can still be deleted.
+                planning.directives.never_delete = false;
+                self.stored_rules(&baseline).await?
+            }
             Wanted::Rendered(renderer) => {
                 let render =
                     self.render(engine, renderer, earlier.as_ref(), &mut baseline, &planning);
@@ -323,6 +327,7 @@ impl Deployer {
             ignore_broken_apis: planning.engine.ignore_broken_apis,
             earlier_name: planning.earlier_name.as_deref(),
             is_preview: planning.engine.preview,
+            takes_ownership: planning.engine.take_ownership,
         }
     }
 

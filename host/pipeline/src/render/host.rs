@@ -10,6 +10,7 @@ use belay_sandbox::{
     TemplaterHost,
 };
 
+use super::StackSources;
 use super::decryptor::Decryptor;
 use super::grants::Right;
 use super::outside::{Lookups, wait_for};
@@ -29,6 +30,8 @@ pub struct Host {
     pub inputs: Vec<Input>,
     /// For a reader: patterns of the environment variables that it may see.
     pub variables: Option<Vec<String>>,
+    /// For a reader.
+    pub stack_sources: Option<StackSources>,
 }
 
 #[derive(Clone, Default)]
@@ -71,6 +74,7 @@ impl Host {
             decryptor: None,
             inputs: Vec::new(),
             variables: None,
+            stack_sources: None,
         }
     }
 
@@ -80,7 +84,7 @@ impl Host {
         (self.fetcher.clone()).ok_or_else(|| HostError::not_granted(right.action()))
     }
 
-    fn fetch_failure(&self, error: anyhow::Error) -> HostError {
+    pub(super) fn fetch_failure(&self, error: anyhow::Error) -> HostError {
         self.state()
             .unfetched
             .extend(super::lacks::unfetched(&error));
@@ -101,7 +105,7 @@ impl Host {
     }
 
     /// `action` is a phrase such as "looking up objects".
-    fn require(&self, right: Right, action: &str) -> Result<(), HostError> {
+    pub(super) fn require(&self, right: Right, action: &str) -> Result<(), HostError> {
         let Some(advice) = self.withheld.get(&right) else {
             return Ok(());
         };
@@ -207,7 +211,10 @@ impl TemplaterHost for Host {
         Ok(objects.iter().map(|object| lookups.shown(object)).collect())
     }
 
-    fn call(&self, name: &str, argument: &str, _: Budget) -> Result<String, HostError> {
+    fn call(&self, name: &str, argument: &str, budget: Budget) -> Result<String, HostError> {
+        if let ("source", Some(sources)) = (name, &self.stack_sources) {
+            return self.source(sources, argument, budget);
+        }
         let Some(allowed) = self.variables.as_ref().filter(|_| name == "variable") else {
             return Err(HostError::no_call(name));
         };
@@ -237,6 +244,9 @@ impl TemplaterHost for Host {
     }
 
     fn fetch(&self, remote: &Remote, budget: Budget) -> Result<Fetched, HostError> {
+        if let ("git", None, Some(sources)) = (&*remote.kind, &remote.digest, &self.stack_sources) {
+            return self.repository(sources, (&remote.url, remote.version.as_deref()), budget);
+        }
         let fetcher = self.fetcher(Right::Fetch, "fetching other sources")?;
         let remote = translated(remote.clone())?;
         let fetch = async move {

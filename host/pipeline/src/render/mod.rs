@@ -30,6 +30,7 @@ mod repeat;
 mod restarts;
 mod rotation;
 mod search;
+mod stack_sources;
 mod stage;
 mod takeover;
 mod triggers;
@@ -63,6 +64,7 @@ pub use reader::{ReaderSetting, StackReader};
 pub use repeat::Renewal;
 pub(crate) use repeat::{AppRender, Draft};
 pub(crate) use rotation::matches_key;
+pub use stack_sources::StackSources;
 pub(crate) use stage::{COPIES_OF_VALUES, Layer, Mount, Stage};
 
 use crate::{Advised, Plugins};
@@ -362,6 +364,7 @@ impl Renderer {
             decryptor: None,
             inputs: request.inputs.clone(),
             variables: None,
+            stack_sources: None,
         })
     }
 

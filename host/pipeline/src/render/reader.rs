@@ -16,7 +16,7 @@ use super::cache::Call;
 use super::decryptor::{Decryptor, Secrets};
 use super::grants::{Grantee, Right};
 use super::host::{Host, State};
-use super::{Lookups, hidden};
+use super::{Lookups, StackSources, hidden};
 use crate::input::{Sources, key_files};
 use crate::{Advised, Plugins};
 
@@ -38,6 +38,7 @@ pub struct ReaderSetting {
     /// Patterns of the environment variables that it may see.
     pub variables: Vec<String>,
     pub lookups: Option<Arc<Lookups>>,
+    pub stack_sources: StackSources,
 }
 
 pub struct StackReader {
@@ -104,6 +105,7 @@ impl StackReader {
                 kind: EntryKind::Directory,
             }],
             variables: Some(setting.variables),
+            stack_sources: Some(setting.stack_sources),
         };
         let request = ReadRequest {
             root,

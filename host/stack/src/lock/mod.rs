@@ -17,7 +17,8 @@ use belay_pipeline::Plugins;
 use belay_spec::{Member, Origin, fits};
 
 use crate::{Repository, Request, order};
-use file::{LockFile, READER, User};
+pub(crate) use file::READER;
+use file::{LockFile, User};
 pub use update::{Change, Update, Updated};
 
 const NAME: &str = "belay.lock";

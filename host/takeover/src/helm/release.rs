@@ -281,6 +281,7 @@ impl Release {
             label_value: "Helm".into(),
             record: None,
             labels: Default::default(),
+            uids: Default::default(),
             namespace: Some(self.storage.clone()).filter(|it| *it != self.namespace),
             annotations: annotations
                 .map(|(key, value)| (key.into(), value.clone()))

@@ -6,7 +6,9 @@ use bstr::ByteSlice;
 
 use super::execute::Frame;
 use super::tree::{Callee, Operand, Parsed, Pipeline, Term, Variable};
-use super::{Engine, Error, Functions, NO_VALUE, Param, Signature, Site, Slot, Source, parse};
+use super::{
+    Engine, Error, Functions, MissingKey, NO_VALUE, Param, Signature, Site, Slot, Source, parse,
+};
 use crate::limits::{check_list, check_text};
 use crate::value::{MapType, Text, Value};
 
@@ -110,10 +112,8 @@ impl<F: Functions> Engine<F> {
             }
         };
         match base {
-            Some(base) if operand.has_fields() => {
-                self.fields(frame, operand, base, given, dot).map(Some)
-            }
-            None if operand.has_fields() && self.is_strict => Err(blame(
+            Some(base) if operand.has_fields() => self.fields(frame, operand, base, given, dot),
+            None if operand.has_fields() && self.missing_key == MissingKey::Error => Err(blame(
                 frame,
                 operand,
                 "cannot be read: what should hold it is not set",
@@ -130,7 +130,7 @@ impl<F: Functions> Engine<F> {
         mut value: Value,
         mut given: Given,
         dot: &Slot,
-    ) -> Result<Value, Error> {
+    ) -> Result<Slot, Error> {
         let path = &frame.source.text[operand.fields_at + 1..operand.span.end];
         let mut names = path.split(|&byte| byte == b'.').peekable();
         while let Some(name) = names.next() {
@@ -141,7 +141,9 @@ impl<F: Functions> Engine<F> {
                 self.settle(frame, operand.span.start, &mut value)?;
                 self.functions.method(&value, name)
             };
+            let is_missing = || value.as_map().is_some_and(|it| it.get(name).is_none());
             value = match method {
+                None if self.missing_key == MissingKey::Invalid && is_missing() => return Ok(None),
                 Some(signature) => {
                     let is_last = names.peek().is_none();
                     let given = if is_last {
@@ -154,14 +156,14 @@ impl<F: Functions> Engine<F> {
                     self.push_arguments(frame, operand, signature, given, dot)?;
                     self.call_library(frame, operand, signature, start)?
                 }
-                None => field(&value, name, self.is_strict)
+                None => field(&value, name, self.missing_key == MissingKey::Error)
                     .ok_or_else(|| no_field(frame, operand, &value, name))?,
             };
         }
         if given.count() > 0 {
             Err(blame(frame, operand, NOT_CALLABLE))
         } else {
-            Ok(value)
+            Ok(Some(value))
         }
     }
 

@@ -40,6 +40,14 @@ pub struct Source {
 /// field of a nil that came out of a map or a list is an error.
 type Slot = Option<Value>;
 
+/// Go's option `missingkey`. Helm has `Zero`.
+#[derive(PartialEq)]
+enum MissingKey {
+    Zero,
+    Invalid,
+    Error,
+}
+
 /// A set of named templates that can call each other.
 pub struct Engine<F> {
     pub functions: F,
@@ -58,7 +66,7 @@ pub struct Engine<F> {
     /// The way to the action that is running.
     trail: Vec<Step>,
     depth: usize,
-    is_strict: bool,
+    missing_key: MissingKey,
 }
 
 impl<F: Functions> Engine<F> {
@@ -74,16 +82,28 @@ impl<F: Functions> Engine<F> {
             trace: Trace::default(),
             trail: Vec::new(),
             depth: 0,
-            is_strict: false,
+            missing_key: MissingKey::Zero,
         }
     }
 
     /// As with Go's `missingkey=error`. Unlike Helm's, it leaves `<no value>` in the output.
     pub fn strict(functions: F) -> Self {
         Self {
-            is_strict: true,
+            missing_key: MissingKey::Error,
             ..Self::new(functions)
         }
+    }
+
+    /// As Go does by default: a field of a missing key is missing too, and prints as `<no value>`.
+    pub fn plain(functions: F) -> Self {
+        Self {
+            missing_key: MissingKey::Invalid,
+            ..Self::new(functions)
+        }
+    }
+
+    fn drops_no_value(&self) -> bool {
+        self.missing_key == MissingKey::Zero
     }
 
     /// Adds a file and its definitions. Of two with one name the later wins, unless it is blank.
@@ -106,7 +126,11 @@ impl<F: Functions> Engine<F> {
         self.run(&template, Some(data))?;
         self.trail.pop();
         let mut trace = std::mem::take(&mut self.trace);
-        let missing = Vec::from_iter(self.out.find_iter(NO_VALUE).filter(|_| !self.is_strict));
+        let missing = Vec::from_iter(
+            self.out
+                .find_iter(NO_VALUE)
+                .filter(|_| self.drops_no_value()),
+        );
         trace.cut(&missing, NO_VALUE.len());
         let text = match missing.is_empty() {
             true => self.out.split_off(0),
@@ -126,7 +150,7 @@ impl<F: Functions> Engine<F> {
 
     fn take_output(&mut self, start: usize) -> Vec<u8> {
         let text = self.out.split_off(start);
-        match !self.is_strict && text.contains_str(NO_VALUE) {
+        match self.drops_no_value() && text.contains_str(NO_VALUE) {
             true => text.replace(NO_VALUE, ""),
             false => text,
         }

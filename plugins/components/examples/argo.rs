@@ -1,0 +1,1 @@
+use belay_argo as _;
