@@ -27,6 +27,10 @@ pub fn options(object: &Object) -> Result<Options> {
 }
 
 pub fn spec(object: &Object) -> Result<AppSpec> {
+    anyhow::ensure!(
+        object.at(&["spec", "member"]).is_null(),
+        "a Stack keeps this App; use `belay stack` on its repository"
+    );
     let mut spec = crate::common_spec(object)?;
     (spec.name, spec.depends_on, spec.options) =
         (name(object), depends_on(object), options(object)?);

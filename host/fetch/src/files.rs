@@ -131,7 +131,7 @@ impl Files {
         self.layers.iter().for_each(|it| it.note(look, path));
     }
 
-    fn all(&self) -> &Entries {
+    pub(crate) fn all(&self) -> &Entries {
         self.note(Look::AllBelow, "");
         match &self.layers[..] {
             [only] if only.place.is_empty() => only.entries(),

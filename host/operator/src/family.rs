@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::carvel::kapp_controller::KappController;
 use crate::runtime::Controller;
-use crate::{Config, carvel, catalog, native, packaging};
+use crate::{Config, carvel, catalog, native, packaging, stack};
 
 /// What `operator install` and `operator run` must agree on.
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ pub struct Family {
 
 impl OperatorScope {
     pub(crate) fn families(&self) -> Vec<Family> {
-        let mut families = vec![native::family()];
+        let mut families = vec![native::family(), stack::family()];
         if self.carvel {
             let kapp_controller = KappController::default();
             families.extend([

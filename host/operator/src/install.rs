@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::family::rule;
 use crate::kind::Kind;
-use crate::{OperatorScope, carvel, native, packaging};
+use crate::{OperatorScope, carvel, native, packaging, stack};
 
 /// Of the app, and of most of its objects.
 pub const NAME: &str = "belay-operator";
@@ -28,7 +28,7 @@ const DEFINITION: Kind = Kind::new(
 /// These act only as an account of their own namespace, which `edit` may do anyway. Packages and
 /// catalogs decide what other namespaces install, and Giant Swarm's own operator, which may still
 /// run, deploys any App as the cluster's admin.
-const EDITABLE: [Kind; 3] = [native::APP, carvel::APP, packaging::INSTALL];
+const EDITABLE: [Kind; 4] = [native::APP, stack::STACK, carvel::APP, packaging::INSTALL];
 /// Fields of a CRD, with the minor version from which Kubernetes honours them. An older one refuses or drops them.
 const LATER_FIELDS: [(&str, u32); 2] = [("x-kubernetes-validations", 25), ("selectableFields", 31)];
 const PORT: u16 = 8080;

@@ -3,7 +3,7 @@
 //! The `runtime` reconciles each object of a served kind: on a change, on a change to what
 //! it has read, and on time. `app` is the one reconciler of Apps, and `native` and `carvel` are
 //! the thin adapters through which it sees their kinds. A `family` says what a flag adds.
-//! `packaging` makes Apps of Carvel's packages, and `catalog` adapts Giant Swarm's Apps.
+//! `stack` makes Apps of a stack and `packaging` of Carvel's packages, and `catalog` adapts Giant Swarm's Apps.
 
 // Proving a reconciliation `Send` goes through every future of a fetch.
 #![recursion_limit = "256"]
@@ -21,6 +21,7 @@ pub mod packaging;
 mod runtime;
 mod schema;
 mod server;
+mod stack;
 pub mod steer;
 #[cfg(test)]
 mod testing;

@@ -104,7 +104,7 @@ impl Plugins {
     }
 
     /// Refuses what the allow-list does not have, before any of it is fetched or compiled.
-    fn admit(&self, name: &str, digest: Option<&str>) -> Result<Option<Grant>> {
+    pub(crate) fn admit(&self, name: &str, digest: Option<&str>) -> Result<Option<Grant>> {
         let is_bundled = self.catalog.get(name).is_ok_and(|entry| {
             let is_it = |found: Description| digest.is_none() || found.digest.as_deref() == digest;
             *entry.origin() == Origin::Bundled && self.sandbox.describe(entry).is_ok_and(is_it)
@@ -150,7 +150,7 @@ impl Plugins {
         Ok(plugins)
     }
 
-    async fn meet(&mut self, need: &Need) -> Result<()> {
+    pub(crate) async fn meet(&mut self, need: &Need) -> Result<()> {
         let (name, limits) = (&need.name, self.sandbox.limits());
         self.admit(name, need.digest.as_deref())?;
         if let (Some(source), Some(digest)) = (&need.source, &need.digest)

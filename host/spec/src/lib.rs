@@ -80,6 +80,11 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Whether its own fields list the sources and steps, as those of a Stack's App do not.
+    pub fn is_spelt_out(&self) -> bool {
+        !self.written.is_array()
+    }
+
     pub fn text(&self, field: &str) -> &str {
         self.metadata[field].as_str().unwrap_or_default()
     }

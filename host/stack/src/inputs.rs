@@ -9,7 +9,7 @@ use belay_fetch::Login;
 use belay_manifest::{Document, Object, ObjectId, Redactor};
 use belay_pipeline::input::{Content, Reference, References, Resolved, Sources};
 use belay_pipeline::{Lacking, Renderer, Secrets, StackSources, Target};
-use belay_spec::{Member, Presence, ServerLogin};
+use belay_spec::{AppSpec, Member, Presence, ServerLogin};
 use futures::future::BoxFuture;
 
 use crate::lock::{Lock, READER};
@@ -46,6 +46,7 @@ pub struct Rendered {
     pub(crate) identity: Option<String>,
     /// It has only the documents that the reader wants.
     pub(crate) is_outline: bool,
+    pub decrypted: Secrets,
 }
 
 impl Rendered {
@@ -68,6 +69,9 @@ pub fn has_objects(member: &Member) -> bool {
 impl Inputs {
     pub(crate) fn new(request: &Request, sources: &Sources, events: &Events) -> Result<Self> {
         let repository = match sources.confinement() {
+            _ if let Some(host) = &request.host => {
+                Repository::hosted(&request.entry, host.clone())?
+            }
             Some(it) => Repository::in_snapshot(&request.entry, it.snapshot.clone())?,
             None => Repository::around(&request.entry)?,
         };
@@ -115,7 +119,7 @@ impl Inputs {
         if let Some(error) = &member.error {
             bail!("{error}");
         }
-        let fetched = self.resolve(member).await?.download().await?;
+        let fetched = self.resolve(member, sources).await?.download().await?;
         Ok(fetched.renderer(events).await?.knowing(self.decrypted()))
     }
 
@@ -126,7 +130,8 @@ impl Inputs {
             let inputs = inputs.clone();
             member.spec.name = READER.into();
             Box::pin(async move {
-                let resolved = inputs.resolve(&member).await?;
+                inputs.repository.adopt(&mut member)?;
+                let resolved = inputs.resolve(&member, &inputs.sources).await?;
                 Ok((
                     resolved.download().await?.files,
                     resolved.revisions.concat(),
@@ -135,14 +140,10 @@ impl Inputs {
         })
     }
 
-    async fn resolve(&self, member: &Member) -> Result<Resolved> {
+    async fn resolve(&self, member: &Member, sources: &Sources) -> Result<Resolved> {
         let spec = self.stand_ins.apply(member, &self.events);
-        let logins = member.logins.iter().map(login);
-        // The user's own come last, and so win.
-        let sources = sources.with_user(|user| drop(user.logins.splice(0..0, logins)));
         let sources = sources.pinning(self.lock.ledger(Some(member), &self.repository));
-        let sources = sources.with_lenient_decryption(member.lenient_decryption);
-        sources.resolve(&spec, Arc::new(Given::of(member)?)).await
+        resolve(member, &spec, &sources).await
     }
 
     pub(crate) fn decrypted(&self) -> Arc<Secrets> {
@@ -209,6 +210,7 @@ impl Inputs {
             Ok(Rendered {
                 documents,
                 redactor,
+                decrypted: rendering.decrypted().clone(),
                 lacks: rendering.lacks().cloned().collect(),
                 is_self_contained: !rendering.has_fetched,
                 ..Rendered::default()
@@ -226,6 +228,17 @@ impl Inputs {
             }
         })
     }
+}
+
+/// `spec` is the member's, in which other sources may stand in.
+pub(crate) async fn resolve(
+    member: &Member,
+    spec: &AppSpec,
+    sources: &Sources,
+) -> Result<Resolved> {
+    let sources = sources.with_logins(member.logins.iter().map(login).collect());
+    let sources = sources.with_lenient_decryption(member.lenient_decryption);
+    sources.resolve(spec, Arc::new(Given::of(member)?)).await
 }
 
 fn login(given: &ServerLogin) -> Login {

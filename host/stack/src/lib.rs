@@ -8,6 +8,7 @@ pub mod base;
 mod choose;
 mod expand;
 pub mod file;
+pub mod hosted;
 mod inputs;
 pub mod lock;
 mod names;
@@ -55,6 +56,8 @@ pub struct Request {
     pub kube_version: Option<String>,
     /// For the reader, if there is a cluster.
     pub lookups: Option<Arc<Lookups>>,
+    /// In the operator. `entry` and `values` are then paths in that.
+    pub host: Option<Arc<hosted::Host>>,
     /// If it is read to write its lock file.
     pub survey: Option<Arc<lock::Survey>>,
 }

@@ -11,6 +11,8 @@ use belay_fetch::{Checkout, Kind, Remote, Snapshot, shown_url};
 use belay_spec::{Member, Origin, Values, route};
 use walkdir::WalkDir;
 
+use crate::hosted::Host;
+
 pub struct Repository {
     /// The enclosing repository; or else the working directory, if the entry is in that; or else
     /// the entry's own directory. Canonical.
@@ -21,6 +23,8 @@ pub struct Repository {
     working_directory: PathBuf,
     /// Stands for the disk below `root`.
     snapshot: Option<Arc<Snapshot>>,
+    /// In the operator, where no path is one of the disk.
+    host: Option<Arc<Host>>,
 }
 
 /// The checkout that `path` is in, and its path in that. No link in a checkout is followed, as a
@@ -65,6 +69,7 @@ impl Repository {
             root,
             working_directory: here,
             snapshot: None,
+            host: None,
         })
     }
 
@@ -82,6 +87,22 @@ impl Repository {
             is_directory: kind == Kind::Directory,
             working_directory: Path::new(".").canonicalize()?,
             snapshot: Some(snapshot),
+            host: None,
+        })
+    }
+
+    pub(crate) fn hosted(entry: &str, host: Arc<Host>) -> Result<Self> {
+        let (path, root) = (belay_fetch::clean_path(entry)?, PathBuf::from("/source"));
+        let kind = host.snapshot.kind_of(&path);
+        let kind =
+            kind.with_context(|| format!("the source has no `{}`", or_dot(path.as_ref())))?;
+        Ok(Self {
+            entry: or_dot(path.as_ref()),
+            is_directory: kind == Kind::Directory,
+            working_directory: root.clone(),
+            root,
+            snapshot: Some(host.snapshot.clone()),
+            host: Some(host),
         })
     }
 
@@ -144,7 +165,20 @@ impl Repository {
     }
 
     pub fn checkout(&self) -> Option<Checkout> {
-        Checkout::around(&self.root)
+        self.host.is_none().then(|| Checkout::around(&self.root))?
+    }
+
+    /// In the operator, as [`Host::adopt`].
+    pub(crate) fn adopt(&self, member: &mut Member) -> Result<()> {
+        self.host.iter().try_for_each(|it| it.adopt(member))
+    }
+
+    /// The URLs that it is known by.
+    pub(crate) fn remotes(&self) -> Option<Vec<String>> {
+        match &self.host {
+            Some(host) => Some(Vec::from_iter(host.url().map(Into::into))),
+            None => self.checkout()?.remotes().ok(),
+        }
     }
 
     /// A path below the root as the user would write it.
@@ -160,6 +194,9 @@ impl Repository {
 
     /// For a stack that gives itself no name. Each clone of a repository has the same.
     pub fn default_name(&self) -> String {
+        if let Some(host) = &self.host {
+            return host.name_of(&self.entry);
+        }
         let remotes = self.checkout().and_then(|it| it.origin());
         let place = match remotes {
             Some(url) => belay_dialects::checkouts::place(&shown_url(&url)),
@@ -229,7 +266,7 @@ impl Reach<'_> {
         for file in member.logins.iter_mut().flat_map(|it| &mut it.ca_file) {
             *file = self.path(file)?;
         }
-        Ok(())
+        self.repository.adopt(member)
     }
 
     /// An argument may start with one of `steps` and a colon.

@@ -42,6 +42,22 @@ fn apps(test: &Test) {
     page.run("belay app get").stdout_has("shop");
     test.kubectl(&["delete", "bapp/shop"]).run().succeeds();
 
+    let stack = json!({"apps": {"shop": {"from": "chart"}}});
+    test.write("fleet/clusters/prod/stack.yaml", stack.to_string());
+    test.write("fleet/clusters/prod/chart/a.yaml", super::SETTINGS);
+    test.commit("fleet");
+    let page = Page::open(test, "docs/operator/stacks.md")
+        .with("https://git.example.com/fleet", git.url("fleet"))
+        .with("kubectl wait", "kubectl wait --timeout=2m");
+    page.save("kind: Stack", "fleet.yaml");
+    page.run("kubectl apply").stdout_has("fleet.shop.");
+    let deletes = json!({"spec": {"deleteApps": true}});
+    test.patch("bstack/fleet", deletes);
+    eventually("the Stack has its finalizer", || {
+        test.get("bstack/fleet")["metadata"]["finalizers"].is_array()
+    });
+    test.kubectl(&["delete", "bstack/fleet"]).run().succeeds();
+
     let fetch = json!([{"inline": {"paths": {"a.yaml": super::SETTINGS}}}]);
     let spec = json!({"serviceAccountName": "deployer", "fetch": fetch, "deploy": [{"kapp": {}}]});
     let api = "kappctrl.k14s.io/v1alpha1";

@@ -2,19 +2,9 @@
 
 use super::*;
 
-fn patch(t: &Test, object: &str, patch: Value) {
-    let patch = patch.to_string();
-    let call = t.kubectl(&["patch", "--type=merge", object, "-p", &patch]);
-    call.run().succeeds();
-}
-
 fn edit(t: &Test, name: &str, value: &str) {
     let data = json!({"data": {"value": value}});
-    patch(t, &format!("configmap/{name}"), data);
-}
-
-fn value(t: &Test, name: &str) -> Value {
-    t.get(&format!("configmap/{name}"))["data"]["value"].take()
+    t.patch(&format!("configmap/{name}"), data);
 }
 
 #[test]

@@ -134,13 +134,13 @@ fn the_usual_roles_cover_apps_but_not_what_other_namespaces_install() {
     let install = t.belay(&["operator", "install", "-y", "--carvel", "--giantswarm"]);
     let install = install.args(["--replicas=0", "--image", IMAGE]);
     install.run().succeeds();
-    let editable = "apps.belay.dev apps.kappctrl.k14s.io packageinstalls.packaging.carvel.dev";
+    let editable = "apps.belay.dev stacks.belay.dev apps.kappctrl.k14s.io packageinstalls.packaging.carvel.dev";
     let kinds = Vec::from_iter(
         t.list(&["crds"])
             .iter()
             .map(|it| text(&it["metadata"]["name"])),
     );
-    assert_eq!(kinds.len(), 9);
+    assert_eq!(kinds.len(), 10);
 
     for role in ["view", "edit", "admin"] {
         let create = |args: &[&str]| t.kubectl(&["create"]).args(args).run().succeeds();

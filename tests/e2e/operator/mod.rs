@@ -18,6 +18,7 @@ mod released;
 mod renewal;
 mod replicas;
 mod sources;
+mod stacks;
 mod steering;
 mod wording;
 
@@ -53,6 +54,12 @@ fn with_values(app: Value, reference: Value) -> Value {
 
 fn valued(name: &str, value: &str) -> Value {
     config_map(name, &[("value", value)])
+}
+
+/// Of a ConfigMap from [`valued`], or null if there is none.
+fn value(t: &Test, name: &str) -> Value {
+    let found = t.find(&format!("configmap/{name}"));
+    found.map_or(Value::Null, |mut it| it["data"]["value"].take())
 }
 
 fn own(name: &str) -> String {

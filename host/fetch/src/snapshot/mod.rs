@@ -47,6 +47,16 @@ impl Snapshot {
         })
     }
 
+    /// What was fetched has had its links followed already.
+    pub fn of_files(files: &Files) -> Self {
+        let mut listed = Unpacking::new(usize::MAX);
+        for (path, entry) in files.all() {
+            listed.add_entry(path.clone(), entry.clone());
+        }
+        let made = Mutex::new([(String::new(), Ok(files.clone()))].into());
+        Self { listed, made }
+    }
+
     fn of(top: &Path, add: impl FnOnce(&mut Listing, &Path) -> io::Result<()>) -> io::Result<Self> {
         let top = top.canonicalize()?;
         let mut listing = Listing::new(&top);

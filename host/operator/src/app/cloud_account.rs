@@ -21,10 +21,11 @@ pub struct CloudAccount {
 }
 
 impl CloudAccount {
-    /// `None` if the App names no ServiceAccount.
+    /// `None` if the App names no ServiceAccount, or is to act as another.
     pub fn of(app: &Object, operator: &Cluster) -> Option<Self> {
         let name = app.text(&["spec", "serviceAccountName"]);
-        (!name.is_empty()).then(|| Self {
+        let is_narrowed = !app.text(&["spec", "member", "serviceAccount"]).is_empty();
+        (!name.is_empty() && !is_narrowed).then(|| Self {
             operator: operator.clone(),
             namespace: app.namespace().into(),
             name: name.into(),

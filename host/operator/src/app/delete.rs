@@ -65,7 +65,7 @@ impl Run<'_> {
         self.progress
             .edit(|report| report.deploy = StepReport::begun());
         let mut destination = self.adapter.destination(ctx).await?;
-        let mut is_here = matches!(destination.identity, Identity::ServiceAccount { .. });
+        let mut is_here = !matches!(destination.identity, Identity::Kubeconfig { .. });
         if let Some(home) = RecordLocation::of(&ctx.object) {
             is_here = home.is_in_own_cluster();
             if let Some((there, _)) = home.reach(&destination, ctx).await {

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::home::RecordLocation;
 use super::job::Job;
 use super::marks::{self, APPROVED, HOME, Hold, NAMESPACES};
+use super::member::MemberSpec;
 use super::overtaking::{overtaken, sources_changed};
 use super::progress::{Progress, ensure_good};
 use super::reconcile::{Ended, Run};
@@ -158,6 +159,9 @@ impl Run<'_> {
         }
         self.progress
             .edit(|report| report_run(report, summary, &history, hold));
+        if deployed.plan.deletes_app() {
+            (self.progress).edit(|report| report.message = "its objects are deleted".into());
+        }
         if let Some(revisions) = self.progress.report().revisions() {
             self.progress.say(&revisions);
         }
@@ -197,6 +201,7 @@ impl Run<'_> {
             if let Some(refusal) = ctx.account.refusal() {
                 return Err(refusal.into());
             }
+            (MemberSpec::of(&ctx.object).iter()).try_for_each(|it| it.check(plan))?;
             gatekeeper(plan)?;
             let footprint = Footprint::of(plan, format!("{APP_LABEL}={}", store.app.label()));
             let mut namespaces = footprint.namespaces.clone();

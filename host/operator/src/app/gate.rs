@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::windows::{WindowSpec, Windows};
 
-/// The fields that Belay's App and Stack share.
+// Belay's App and Stack share these fields.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GateSpec {

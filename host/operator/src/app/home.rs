@@ -30,7 +30,7 @@ pub struct RecordLocation {
 
 fn cluster_of(identity: &Identity, store: &Store) -> String {
     match identity {
-        Identity::ServiceAccount { .. } => String::new(),
+        Identity::ServiceAccount { .. } | Identity::Delegate { .. } => String::new(),
         Identity::Kubeconfig { .. } => digest(&store.cluster.server().into()),
     }
 }

@@ -25,6 +25,12 @@ pub enum Identity {
         namespace: String,
         name: String,
     },
+    /// The ServiceAccount `account`, as namespace and name, if this one may get its tokens.
+    Delegate {
+        namespace: String,
+        name: String,
+        account: (String, String),
+    },
     /// Whoever makes this must have checked that the App may use that Secret.
     Kubeconfig {
         namespace: String,
@@ -38,7 +44,9 @@ pub enum Identity {
 impl Identity {
     /// Of its account or its Secret.
     pub fn namespace(&self) -> &str {
-        let (Self::ServiceAccount { namespace, .. } | Self::Kubeconfig { namespace, .. }) = self;
+        let (Self::ServiceAccount { namespace, .. }
+        | Self::Delegate { namespace, .. }
+        | Self::Kubeconfig { namespace, .. }) = self;
         namespace
     }
 }
@@ -83,19 +91,26 @@ impl Identities {
     ) -> Result<Arc<Connection>> {
         match identity {
             Identity::ServiceAccount { namespace, name } => {
-                let tokens = Tokens {
-                    issuer: self.own.clone(),
+                self.with_tokens(identity, &self.own, namespace, name).await
+            }
+            Identity::Delegate {
+                namespace,
+                name,
+                account,
+            } => {
+                let issuer = Identity::ServiceAccount {
                     namespace: namespace.clone(),
                     name: name.clone(),
-                    current: Default::default(),
                 };
-                let connect = || self.anonymous.acting_as(namespace, Arc::new(tokens));
-                let connection = self.shared((identity.clone(), String::new()), connect);
-                connection.cluster.authenticate().await?;
-                let user = format!("system:serviceaccount:{namespace}:{name}");
-                let check = || check_user(&connection.cluster, &user);
-                self.tokens_count.get_or_try_init(check).await?;
-                Ok(connection)
+                let issuer = self
+                    .with_tokens(&issuer, &self.own, namespace, name)
+                    .await?;
+                let (namespace, name) = account;
+                let connection = self
+                    .with_tokens(identity, &issuer.cluster, namespace, name)
+                    .await;
+                connection
+                    .with_context(|| format!("cannot act as the ServiceAccount {namespace}/{name}"))
             }
             Identity::Kubeconfig {
                 namespace,
@@ -122,6 +137,28 @@ impl Identities {
                 Ok(self.shared(key, || cluster))
             }
         }
+    }
+
+    async fn with_tokens(
+        &self,
+        identity: &Identity,
+        issuer: &Cluster,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Arc<Connection>> {
+        let tokens = Tokens {
+            issuer: issuer.clone(),
+            namespace: namespace.into(),
+            name: name.into(),
+            current: Default::default(),
+        };
+        let connect = || self.anonymous.acting_as(namespace, Arc::new(tokens));
+        let connection = self.shared((identity.clone(), String::new()), connect);
+        connection.cluster.authenticate().await?;
+        let user = format!("system:serviceaccount:{namespace}:{name}");
+        let check = || check_user(&connection.cluster, &user);
+        self.tokens_count.get_or_try_init(check).await?;
+        Ok(connection)
     }
 
     fn shared(&self, key: (Identity, String), make: impl FnOnce() -> Cluster) -> Arc<Connection> {

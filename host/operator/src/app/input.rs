@@ -3,16 +3,17 @@
 //! Holds store them, so they must come out the same in every release: see `tests/released-operator`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use belay_manifest::{Object, digest, items};
-use belay_pipeline::input::{Content, Reference, ReferenceKind, References, Resolved};
+use belay_pipeline::input::{Content, Reference, ReferenceKind, References, Resolved, Sources};
 use belay_spec::AppSpec;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::cloud_account::CloudAccount;
-use super::{App, marks};
+use super::{App, Role, marks, member};
 use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
 
@@ -55,15 +56,26 @@ pub async fn resolve(
     app: &App,
     is_periodic: bool,
 ) -> Result<(Resolved, String)> {
-    let spec = with_metadata(&app.spec, &ctx.latest());
     let period = is_periodic.then_some(app.sync_period);
-    let mut sources = ctx.runtime.sources.polling(period.unwrap_or_default());
-    if let Some(account) = CloudAccount::of(object, &ctx.runtime.cluster) {
-        sources = sources.acting_as(Arc::new(account));
-    }
-    let resolved = sources.resolve(&spec, ctx.clone()).await?;
+    let sources = sources_for(ctx, object, period.unwrap_or_default());
+    let resolved = match &app.role {
+        Role::Member(parcel) => Box::pin(member::resolve(ctx, object, parcel, &sources)).await?,
+        _ => {
+            let spec = with_metadata(&app.spec, &ctx.latest());
+            sources.resolve(&spec, ctx.clone()).await?
+        }
+    };
     let input = given(&resolved.fingerprint, object);
     Ok((resolved, input))
+}
+
+/// With the cloud identity of the object's account. Another's look at a repository within `patience` will do.
+pub fn sources_for(ctx: &ReconcileContext, object: &Object, patience: Duration) -> Sources {
+    let sources = ctx.runtime.sources.polling(patience);
+    match CloudAccount::of(object, &ctx.runtime.cluster) {
+        Some(account) => sources.acting_as(Arc::new(account)),
+        None => sources,
+    }
 }
 
 /// Templaters see the newest metadata, without the operator's own marks.
@@ -99,6 +111,9 @@ pub fn settings(object: &Object) -> String {
 pub fn remedies(object: &Object, has_failed: bool) -> String {
     let mut spec = unsteered_spec(object);
     spec.remove(&["fetch"]);
+    for field in member::CIRCUMSTANCES {
+        spec.remove(&["member", field]);
+    }
     let mut deploy = spec.remove(&["deploy"]).unwrap_or_else(|| json!({}));
     if let Some(options) = deploy.as_object_mut() {
         options.retain(|key, _| has_failed && !BOOKKEEPING.contains(&key.as_str()));

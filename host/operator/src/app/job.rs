@@ -14,8 +14,11 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::marks::{self, Approval, Hold, Request};
+use super::member::MemberSpec;
 use super::reconcile::{Ended, Run};
-use super::{App, Destination, Identity, Rejection, StepReport, home, input, rollback, waiting};
+use super::{
+    App, Destination, Identity, Rejection, Role, StepReport, home, input, rollback, waiting,
+};
 use crate::lock;
 
 /// All that is settled before the pipeline starts.
@@ -61,7 +64,9 @@ impl Run<'_> {
         self.options = Some(app.spec.options.clone());
 
         // What it depends on may be what makes its ServiceAccount or its Secrets.
+        // A Stack edits its Apps for each commit, most of which are nothing new to them.
         let is_up = self.recalled.is_ready
+            || (self.recalled.was_ready && matches!(app.role, Role::Member(_)))
             || progress.standing_failure().is_some()
             || Hold::of(&ctx.object).is_some()
             || matches!(self.request, Some(Request::Rollback(_)));
@@ -75,7 +80,10 @@ impl Run<'_> {
         let (deployer, imprint) = self.deployer(store, cancel);
 
         self.reason = "DeployFailed";
-        let mut hold = self.hold_for(&deployer.store).await?;
+        let mut hold = match app.role {
+            Role::Absent => None,
+            _ => self.hold_for(&deployer.store).await?,
+        };
         if self.request.is_some() {
             progress.start_afresh();
         }
@@ -133,6 +141,15 @@ impl Run<'_> {
         hold: &mut Option<Hold>,
     ) -> Result<Found> {
         let (ctx, progress, store) = (self.ctx, self.progress, &deployer.store);
+        if matches!(app.role, Role::Absent) {
+            let input = input::settings(&ctx.object);
+            let is_done =
+                self.memory.input.as_ref() == Some(&input) && self.is_at_rest(&store.cluster).await;
+            return Ok(match is_done {
+                true => Found::Nothing(Ended::Unchanged),
+                false => Found::Input(input, Wanted::Deleted),
+            });
+        }
         self.reason = "FetchFailed";
         let started = Instant::now();
         progress.edit(|report| report.fetch = StepReport::begun());
@@ -169,7 +186,7 @@ impl Run<'_> {
         self.has_fetched(&resolved, started);
         self.reason = "TemplateFailed";
         progress.edit(|report| report.template = StepReport::begun());
-        let renderer = fetched.renderer(&progress.events()).await?;
+        let renderer = app.complete(fetched.renderer(&progress.events()).await?);
         // The first release noted no settings, but a status is of one spec.
         hold.take_if(|it| it.settings.is_none() && self.recalled.failure.is_none());
         if let Some(held) = hold {
@@ -236,6 +253,7 @@ impl Run<'_> {
         let app = records::App::new(&destination.record, namespace)?;
         (target.default_namespace).get_or_insert_with(|| namespace.into());
         let mut options = Options::of(target, with_data_annotations(&ctx.object, given));
+        (MemberSpec::of(&ctx.object).iter()).for_each(|it| it.inform(&mut options.planning));
         options.lock.who.clone_from(&runtime.who);
         let asker = marks::asker(&ctx.object).filter(|_| self.request.is_some());
         options.run.who = match asker.or_else(|| Approval::of(&ctx.latest())?.by) {

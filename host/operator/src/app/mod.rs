@@ -17,6 +17,7 @@ mod identity;
 mod input;
 mod job;
 pub mod marks;
+pub mod member;
 mod outcome;
 mod overtaking;
 mod progress;
@@ -32,19 +33,24 @@ mod upkeep;
 mod waiting;
 mod windows;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use belay_pipeline::Renderer;
 use belay_spec::{AppSpec, Options, Span};
+use belay_stack::hosted::Parcel;
 use serde_json::Value;
 
 pub use adapter::{Adapter, Recalled, Steering};
 pub use drift::Drift;
 pub use identity::{Connection, Identities, Identity};
+pub use input::sources_for;
 pub use proposal::ShownPlan;
 pub use reconcile::Reconciler;
 pub use report::{
     CLUSTER_SCOPE, DEGRADED, Failure, Footprint, Phase, Rejection, Report, StepReport,
 };
+pub use waiting::Wait;
 
 use crate::Config;
 
@@ -68,6 +74,16 @@ pub struct App {
     pub sync_period: Duration,
     /// Whatever the adapter wants to find again in [`Report::facts`].
     pub facts: Value,
+    pub role: Role,
+}
+
+#[derive(Clone)]
+pub enum Role {
+    Alone,
+    /// Of a Stack.
+    Member(Arc<Parcel>),
+    /// A member whose objects are to be deleted.
+    Absent,
 }
 
 impl App {
@@ -78,6 +94,15 @@ impl App {
             spec,
             sync_period: config.sync_period(sync_period),
             facts: Value::Null,
+            role: Role::Alone,
+        }
+    }
+
+    /// Tells a renderer of its spec what a Stack's reader knows.
+    fn complete(&self, renderer: Renderer) -> Renderer {
+        match &self.role {
+            Role::Member(parcel) => parcel.complete(renderer),
+            _ => renderer,
         }
     }
 }

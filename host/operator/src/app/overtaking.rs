@@ -12,7 +12,7 @@ use belay_manifest::Object;
 use belay_pipeline::input::Resolved;
 
 use super::job::Job;
-use super::{Adapter, input, rollback};
+use super::{Adapter, App, Role, input, rollback};
 use crate::lock;
 use crate::runtime::ReconcileContext;
 
@@ -24,7 +24,8 @@ pub async fn sources_changed(ctx: &ReconcileContext) {
 }
 
 fn has_other_sources(ctx: &ReconcileContext, latest: &Object) -> bool {
-    latest.at(&["spec", "fetch"]) != ctx.object.at(&["spec", "fetch"])
+    let fields = ["/spec/fetch", "/spec/member/revisions"];
+    (fields.iter()).any(|it| latest.0.pointer(it) != ctx.object.0.pointer(it))
 }
 
 /// Resolves once the App renders something other than `job` is about.
@@ -39,12 +40,15 @@ pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: 
         }
         let is_overtaken = async {
             let mut app = adapter.app(ctx).await?;
+            if matches!(app.role, Role::Absent) {
+                return Ok(false);
+            }
             if has_other_sources(ctx, &latest) {
                 let recipe = Recipe::read(latest.at(&["spec"]))?;
                 app.spec = recipe.into_spec(latest.at(&["metadata"]).clone())?;
             }
             let (resolved, input) = input::resolve(ctx, &latest, &app, is_periodic).await?;
-            let is_other = judged.as_ref() != Some(&input) && !is_same(job, resolved).await?;
+            let is_other = judged.as_ref() != Some(&input) && !is_same(job, &app, resolved).await?;
             judged = Some(input);
             anyhow::Ok(is_other)
         };
@@ -57,8 +61,9 @@ pub async fn overtaken(adapter: &dyn Adapter, ctx: &Arc<ReconcileContext>, job: 
 }
 
 /// Input that cannot be rendered is nothing to deploy, so the run may as well come to its end.
-async fn is_same(job: &Job, resolved: Resolved) -> Result<bool> {
+async fn is_same(job: &Job, app: &App, resolved: Resolved) -> Result<bool> {
     let renderer = (resolved.download().await?.renderer(&Events::new(drop))).await?;
+    let renderer = app.complete(renderer);
     let imprint = (job.deployer.imprint(&renderer, &job.options.planning)).await?;
     let running = lock(&job.imprint).clone();
     match (&job.hold, running) {

@@ -47,13 +47,23 @@ fn repository(url: &str) -> String {
 }
 
 fn steps(app: &Object) -> Vec<Option<Followed>> {
-    app.items(&["spec", "fetch"]).iter().map(followed).collect()
+    // A Stack moves its Apps to a commit in the order of their needs, so none has to wait for one.
+    let steps = app
+        .items(&["spec", "fetch"])
+        .iter()
+        .filter(|_| !is_member(app));
+    steps.map(followed).collect()
+}
+
+fn is_member(app: &Object) -> bool {
+    app.at(&["spec", "member"]).is_object()
 }
 
 pub fn any(app: &Object, other: &Object) -> bool {
     let theirs = Vec::from_iter(steps(other).into_iter().flatten());
     let mut own = steps(app).into_iter().flatten();
-    own.any(|own| theirs.iter().any(|it| it.place == own.place))
+    (is_member(app) && is_member(other))
+        || own.any(|own| theirs.iter().any(|it| it.place == own.place))
 }
 
 /// One of `app`'s `revisions` that `other` follows too, and that is not in the `source` of its status.

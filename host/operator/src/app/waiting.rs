@@ -57,7 +57,9 @@ impl Wait {
 /// Of all that shapes a plan beside its render.
 pub fn settings(object: &Object, app: &App) -> String {
     let annotated = belay_dialects::DATA_ANNOTATIONS.map(|it| object.annotation(it));
+    let siblings = ["siblings", "unknownSibling"].map(|it| object.at(&["spec", "member", it]));
     digest(&json!([
+        siblings,
         input::settings(object),
         app.spec.options,
         annotated
@@ -69,6 +71,8 @@ impl Run<'_> {
     pub(super) async fn approve(&mut self, id: &str) -> Result<()> {
         let object = &self.ctx.object;
         match object.text(&["status", "plan", "id"]) {
+            // An interrupted run has noted it already.
+            _ if Approval::of(object).is_some_and(|it| it.plan == id) => Ok(()),
             "" => self.refuse(&anyhow!("no plan waits for approval")).await,
             waiting if waiting != id => {
                 let error = anyhow!("plan {id} does not wait for approval; plan {waiting} does");

@@ -111,7 +111,7 @@ pub fn entry(
             "latest": is_highest.to_string(),
             MANAGED_BY.0: MANAGED_BY.1,
         },
-        "ownerReferences": [crate::packaging::owner_reference(catalog)],
+        "ownerReferences": [crate::runtime::owner_reference(catalog)],
     });
     let name = entry_name(catalog.name(), chart, &listed.version);
     let fields = sparse(json!({"metadata": metadata, "spec": spec}));

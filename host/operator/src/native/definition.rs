@@ -8,6 +8,7 @@ use super::APP;
 use super::status::Status;
 use crate::app::common;
 use crate::app::gate::GateSpec;
+use crate::app::member::MemberSpec;
 use crate::schema::{self, age, column, root, wide_column, with};
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
@@ -29,7 +30,14 @@ fn immutable(name: &str, has: &str, field: &str) -> Value {
     })
 }
 
-fn spec() -> Value {
+pub fn one_identity() -> Value {
+    json!({
+        "rule": "has(self.serviceAccountName) != has(self.cluster)",
+        "message": "set exactly one of serviceAccountName and cluster",
+    })
+}
+
+pub fn spec() -> Value {
     let dependency =
         json!({"type": "object", "required": ["name"], "properties": {"name": name(253)}});
     let own = json!({
@@ -37,7 +45,7 @@ fn spec() -> Value {
         "properties": {
             "dependsOn": described(
                 "Apps of this namespace that must be ready before new input is deployed.",
-                json!({"type": "array", "items": dependency, "maxItems": 100}),
+                json!({"type": "array", "items": dependency, "maxItems": belay_stack::MOST_APPS}),
             ),
             "recordName": described("The app's name in its records. By default, the App's.", name(200)),
             "releaseName": described(
@@ -48,6 +56,7 @@ fn spec() -> Value {
                 "Deploy options, which override the operator's defaults.",
                 structural::<Options>(),
             ),
+            "member": structural::<MemberSpec>(),
             "syncPeriod": structural::<Span>(),
             "serviceAccountName": name(253),
             "defaultNamespace": name(63),
@@ -57,10 +66,7 @@ fn spec() -> Value {
             },
         },
         "x-kubernetes-validations": [
-            {
-                "rule": "has(self.serviceAccountName) != has(self.cluster)",
-                "message": "set exactly one of serviceAccountName and cluster",
-            },
+            one_identity(),
             immutable("recordName", "has(self.recordName)", "self.recordName"),
             immutable(
                 "cluster.namespace",

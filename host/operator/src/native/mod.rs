@@ -1,6 +1,6 @@
 //! Belay's own App.
 
-mod definition;
+pub mod definition;
 pub mod status;
 
 use anyhow::Result;
@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::app::common;
 use crate::app::gate::Gate;
-use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Report, Steering};
+use crate::app::member::MemberSpec;
+use crate::app::{Adapter, App, Destination, Recalled, Reconciler, Rejection, Report, Steering};
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
@@ -46,23 +47,47 @@ impl Adapter for Native {
     }
 
     fn steering(&self, object: &Object) -> Steering {
-        Steering {
-            depends_on: belay::depends_on(object),
-            ..common::steering(object)
+        let (mut steering, member) = (common::steering(object), MemberSpec::of(object));
+        steering.paused |= member.as_ref().is_some_and(MemberSpec::is_paused);
+        if !member.is_some_and(|it| it.is_absent()) {
+            steering.depends_on = belay::depends_on(object);
         }
+        steering
     }
 
     fn gate(&self, object: &Object) -> Result<Gate> {
         Gate::of(object)
     }
 
+    /// As on the command line, an app that is deployed on request need only be there.
+    async fn waives(&self, ctx: &ReconcileContext, dependency: &str) -> Result<bool> {
+        let known = ctx.runtime.known(APP, ctx.object.namespace(), dependency);
+        Ok(known.is_some_and(|app| {
+            let recalled = status::recall(&app);
+            MemberSpec::of(&app).is_some_and(|it| it.on_request == Some(true))
+                && recalled.has_deployed
+                && recalled.waiting.is_some()
+                && !recalled.is_degraded
+        }))
+    }
+
     async fn destination(&self, ctx: &ReconcileContext) -> Result<Destination> {
         check_identity(&ctx.object)?;
-        common::destination(ctx, belay::name(&ctx.object), belay::options(&ctx.object))
+        let mut destination =
+            common::destination(ctx, belay::name(&ctx.object), belay::options(&ctx.object))?;
+        if let Some(member) = MemberSpec::of(&ctx.object) {
+            let identity = member.identity(destination.identity);
+            destination.identity = identity.map_err(Rejection::invalid_spec)?;
+            destination.namespace = Some(member.namespace);
+        }
+        Ok(destination)
     }
 
     async fn app(&self, ctx: &ReconcileContext) -> Result<App> {
-        common::app(ctx, belay::spec(&ctx.object))
+        match MemberSpec::of(&ctx.object) {
+            Some(member) => member.app(ctx).await,
+            None => common::app(ctx, belay::spec(&ctx.object)),
+        }
     }
 
     fn status(&self, object: &Object, report: &Report) -> Value {
@@ -75,7 +100,7 @@ impl Adapter for Native {
 }
 
 /// Before Kubernetes 1.25 the CRD lets both through, and the App would deploy to the wrong cluster.
-fn check_identity(object: &Object) -> Result<()> {
+pub fn check_identity(object: &Object) -> Result<()> {
     let has = |field| !object.at(&["spec", field]).is_null();
     anyhow::ensure!(
         !(has("serviceAccountName") && has("cluster")),

@@ -45,7 +45,7 @@ pub struct Status {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["type"]))]
-struct Condition {
+pub struct Condition {
     r#type: String,
     #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
     status: String,
@@ -123,7 +123,7 @@ fn revision(info: &RevisionInfo) -> Revision {
     }
 }
 
-fn conditions(before: &Status, report: &Report, now: Timestamp) -> Vec<Condition> {
+pub fn conditions(before: &[Condition], report: &Report, now: Timestamp) -> Vec<Condition> {
     let barrier = report.wait.as_ref().map(|it| it.barrier);
     let (reason, message) = match (&report.failure, report.phase) {
         (Some(failure), _) => (failure.reason, &failure.message),
@@ -136,11 +136,12 @@ fn conditions(before: &Status, report: &Report, now: Timestamp) -> Vec<Condition
         (None, _) => ("Progressing", &report.message),
     };
     // The verdict of a run that has ended stands during a pause, for the generation that it was about.
-    let reconciling = before.condition("Reconciling");
+    let earlier = |name: &str| before.iter().find(|it| it.r#type == name);
+    let reconciling = earlier("Reconciling");
     let stands =
         report.phase == Phase::Suspended && reconciling.is_some_and(|it| it.status == "False");
     let set = |name: &str, holds: bool| {
-        let (old, status) = (before.condition(name), if holds { "True" } else { "False" });
+        let (old, status) = (earlier(name), if holds { "True" } else { "False" });
         if let Some(old) = old.filter(|_| stands && name != "Reconciling") {
             return old.clone();
         }
@@ -182,7 +183,7 @@ pub fn write(object: &Object, report: &Report, now: Timestamp) -> Value {
         plan: wait.and_then(|it| it.plan.clone()),
         next_window: wait.and_then(|it| it.opening).map(Into::into),
         observed_generation: report.generation,
-        conditions: conditions(&status, report, now),
+        conditions: conditions(&status.conditions, report, now),
         summary: Some(report.message.clone()),
         failures: report.failures.into(),
         source_revision: report.source.clone().or(status.source_revision),

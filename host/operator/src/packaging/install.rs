@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::app::{MANUALLY_CONTROLLED, PACKAGE_NAME, PACKAGE_VERSION, copy_controls, derive};
-use super::owned::{ensure_placeholder, owner_reference};
+use super::owned::ensure_placeholder;
 use super::selection::{self, name_of, version_of};
 use super::values::{self, SCHEMA_FROM};
 use super::{Available, INSTALL, PACKAGE};
@@ -24,7 +24,7 @@ use crate::carvel::kapp_controller::KappController;
 use crate::carvel::status::Summary;
 use crate::carvel::{self, APP};
 use crate::kind::Kind;
-use crate::runtime::{Controller, ReconcileContext, Requeue};
+use crate::runtime::{Controller, ReconcileContext, Requeue, owner_reference};
 
 const FINALIZER: &str = "finalizers.packageinstall.packaging.carvel.dev/delete";
 

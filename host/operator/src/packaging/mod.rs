@@ -20,7 +20,6 @@ use serde::Deserialize;
 pub use app::value_secrets;
 pub use available::{Available, DEFAULT_GLOBAL_NAMESPACE};
 pub use follow::{ask_for_run, await_outcome};
-pub use owned::owner_reference;
 pub use selection::{DOWNGRADABLE, name_of, version_of};
 pub(crate) use values::check_app;
 
@@ -28,6 +27,7 @@ use crate::carvel::kapp_controller::KappController;
 use crate::family::{Family, rule, rules_to_serve};
 use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
+pub use crate::runtime::owner_reference;
 
 const DATA: &str = "data.packaging.carvel.dev";
 const GROUP: &str = "packaging.carvel.dev";

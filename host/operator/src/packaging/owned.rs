@@ -2,21 +2,10 @@
 
 use anyhow::Result;
 use belay_cluster::Mode;
-use belay_manifest::Object;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::kind::Kind;
-use crate::runtime::ReconcileContext;
-
-pub fn owner_reference(owner: &Object) -> Value {
-    json!({
-        "apiVersion": owner.api_version(),
-        "kind": owner.kind(),
-        "name": owner.name(),
-        "uid": owner.uid(),
-        "controller": true,
-    })
-}
+use crate::runtime::{ReconcileContext, owner_reference};
 
 /// Makes an empty pull Secret for secretgen-controller to fill. One of that name is left as it is.
 pub async fn ensure_placeholder(ctx: &ReconcileContext, name: &str) -> Result<()> {

@@ -108,6 +108,11 @@ impl ReconcileContext {
         lock(&self.redactor).own_text(text)
     }
 
+    /// Has [`Self::redact`] remove this too.
+    pub fn hide(&self, value: &str) {
+        lock(&self.redactor).learn_decrypted(value);
+    }
+
     /// Gives the reconcile's slot in the work queue to another, for a reconcile that only waits
     /// from here on.
     pub fn release_slot(&self) {
@@ -202,6 +207,16 @@ impl ReconcileContext {
     fn written(&self, object: Object) {
         self.runtime.observe_write(&self.tracked, object);
     }
+}
+
+pub fn owner_reference(owner: &Object) -> Value {
+    json!({
+        "apiVersion": owner.api_version(),
+        "kind": owner.kind(),
+        "name": owner.name(),
+        "uid": owner.uid(),
+        "controller": true,
+    })
 }
 
 /// The object's finalizers and `names`, unless it has them all.

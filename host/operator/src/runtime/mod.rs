@@ -22,7 +22,7 @@ use belay_pipeline::input::Sources;
 use belay_spec::Selector;
 use tokio_util::sync::CancellationToken;
 
-pub use context::{ReconcileContext, with_finalizers};
+pub use context::{ReconcileContext, owner_reference, with_finalizers};
 pub use controller::{Controller, Requeue, Wake};
 pub use process::{RunOptions, run};
 pub use thread::on_own_thread;

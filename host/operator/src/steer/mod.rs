@@ -17,6 +17,7 @@ use crate::app::Adapter;
 pub use crate::app::ShownPlan;
 pub use crate::app::marks::Request;
 use crate::app::marks::{Hold, REQUEST, Refused};
+use crate::app::member::MemberSpec;
 use crate::{carvel, catalog, native};
 
 pub use owner::{Owner, owner};
@@ -75,6 +76,13 @@ pub struct Overview {
     /// The one that waits for approval or for a window.
     pub plan: Option<ShownPlan>,
     pub drift: Vec<String>,
+}
+
+impl Overview {
+    pub(crate) fn of_own(app: &Object) -> Self {
+        let (api, object) = (Api::Belay, app.clone());
+        Resource { api, object }.overview()
+    }
 }
 
 /// What was found in any API. One that the user may not read matters only if nothing was.
@@ -198,6 +206,12 @@ impl Resource {
 
     /// Resuming also lifts `canceled`, a cordon, and Giant Swarm's own pauses.
     pub async fn set_paused(&mut self, cluster: &Cluster, paused: bool) -> Result<()> {
+        let member = MemberSpec::of(&self.object).filter(|_| self.api == Api::Belay);
+        ensure!(
+            paused || !member.is_some_and(|it| it.is_paused()),
+            "App `{}` is paused by its Stack, which is paused itself, skips it or no longer has it",
+            self.object.name()
+        );
         let mut patch = Object(json!({}));
         let is_by_spec = match self.api {
             Api::Belay => true,

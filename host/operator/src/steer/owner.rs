@@ -27,8 +27,12 @@ impl Resource {
         match self.api {
             Api::Giantswarm => (object.at(&["spec", "kubeConfig", "inCluster"]) == true)
                 .then(|| object.text(&["spec", "namespace"])),
-            _ => (!object.text(&["spec", "serviceAccountName"]).is_empty())
-                .then(|| object.namespace()),
+            _ => (!object.text(&["spec", "serviceAccountName"]).is_empty()).then(|| {
+                match object.text(&["spec", "member", "namespace"]) {
+                    "" => object.namespace(),
+                    given => given,
+                }
+            }),
         }
     }
 

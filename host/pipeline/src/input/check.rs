@@ -13,9 +13,9 @@ const MOST_REFERENCES: usize = 256;
 
 /// Has an error name the field of an App resource that it is about.
 pub fn in_field<T>(spec: &AppSpec, list: &str, index: usize, outcome: Result<T>) -> Result<T> {
-    match spec.resource {
-        Some(_) => outcome.with_context(|| format!("spec.{list}[{index}]")),
-        None => outcome,
+    match &spec.resource {
+        Some(it) if it.is_spelt_out() => outcome.with_context(|| format!("spec.{list}[{index}]")),
+        _ => outcome,
     }
 }
 

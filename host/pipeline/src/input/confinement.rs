@@ -72,6 +72,10 @@ impl Sources {
 
     /// A file or a directory, as the user would name it.
     pub fn local(&self, path: &str) -> Result<Source> {
+        if let Some(stack) = &self.stack {
+            return stack.local(path);
+        }
+        anyhow::ensure!(self.user.is_some(), "the operator reads no local files");
         let Some(confinement) = self.confinement() else {
             return Ok(Source::local(path)?);
         };

@@ -31,6 +31,11 @@ pub struct Fetched {
 impl Resolved {
     /// Errors are safe to show, and belong to fetching too.
     pub async fn download(&self) -> Result<Fetched> {
+        Box::pin(self.job.sources.stack_snapshot()).await?;
+        self.download_alone().await
+    }
+
+    pub(super) async fn download_alone(&self) -> Result<Fetched> {
         let spec = &self.job.spec;
         let fetcher = Arc::new(self.job.fetcher()?.remembering(self.tags.clone()));
         let downloads = stream::iter(0..spec.sources.len()).map(|it| self.open(it, &fetcher));
@@ -132,16 +137,20 @@ impl Resolved {
             let fetcher = fetcher.with_git_options(options.clone());
             Ok(fetcher.files(location, pin).await?)
         };
-        let files = Box::pin(job.with_credentials(index, location, files));
+        let files = Box::pin(async {
+            let files = job.with_credentials(index, location, files).await?;
+            // Plain manifests are copied as text.
+            if job.sources.user.is_none() {
+                belay_budget::keep(files.memory_bytes() * 2)?;
+            }
+            Ok(files)
+        });
         let files = if job.is_in_stack() {
             let (signers, replaced) = (&options.signers, &options.replaced);
             let key = json!([identity(location), pin, signers, replaced]).to_string();
             job.sources.repositories.fetched.get(key, files).await?
         } else {
-            let files = files.await?;
-            // Plain manifests are copied as text.
-            belay_budget::keep(files.memory_bytes() * 2)?;
-            files
+            files.await?
         };
         let name = format!(
             "{}//{}",
@@ -167,7 +176,7 @@ fn identity(location: &Location) -> serde_json::Value {
 
 impl Job {
     fn is_in_stack(&self) -> bool {
-        (self.sources.user.as_ref()).is_some_and(|it| it.is_in_stack)
+        self.sources.is_in_stack()
     }
 
     fn git_options(&self, source: &belay_spec::Source) -> Result<GitOptions> {

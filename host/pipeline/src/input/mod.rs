@@ -19,6 +19,7 @@ mod repositories;
 mod resolve;
 mod signers;
 mod sources;
+mod stack_source;
 mod steps;
 mod values;
 

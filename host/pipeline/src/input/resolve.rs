@@ -85,7 +85,11 @@ impl Sources {
     }
 
     fn admit(&self, source: &Source) -> Result<()> {
-        let is_local = matches!(source.origin, Origin::Local(_) | Origin::Checkout { .. });
+        let is_local = match source.origin {
+            Origin::Local(_) => self.stack.is_none(),
+            Origin::Checkout { .. } => true,
+            _ => false,
+        };
         ensure!(
             !is_local || self.user.is_some(),
             "the operator reads no local files, so `local` is only for --app-file; name a git repository instead"
@@ -132,6 +136,7 @@ impl Job {
                 let versions = self.versions(inline.paths_from.iter().map(|it| parts(it).0));
                 format!("inline:{}", digest(&json!([inline, versions])))
             }
+            (_, Origin::Local(_)) if let Some(stack) = &self.sources.stack => stack.revision(),
             (_, Origin::Local(_) | Origin::Checkout { .. }) => "local".into(),
             _ => String::new(),
         }

@@ -15,6 +15,7 @@ use belay_spec::AppSpec;
 use super::disk_cache::DiskCache;
 use super::images::FollowedTags;
 use super::repositories::Repositories;
+use super::stack_source::StackSource;
 use super::{AllowedPlugin, Confinement, NoReferences};
 use crate::render::{Grant, Leniency};
 use crate::tenancy::Tenancy;
@@ -92,6 +93,7 @@ pub struct Sources {
     pub(super) confinement: Option<Arc<Confinement>>,
     /// For what is read of the confinement's snapshot.
     pub(super) footprint: Option<Footprint>,
+    pub(super) stack: Option<StackSource>,
     cache: Arc<dyn Cache>,
     listings: Option<Listings>,
     /// How old a listing may be.
@@ -122,6 +124,7 @@ impl Sources {
             repositories: Arc::default(),
             confinement: None,
             footprint: None,
+            stack: None,
             cache,
             listings: Some(Listings::default()),
             patience: Duration::ZERO,
@@ -144,6 +147,7 @@ impl Sources {
             repositories: Arc::default(),
             confinement: None,
             footprint: None,
+            stack: None,
             cache: Arc::new(DiskCache::named("sources")),
             listings: None,
             patience: Duration::ZERO,
@@ -247,10 +251,13 @@ impl Sources {
     /// What every app has without naming a Secret.
     pub(super) fn credentials(&self) -> Result<Credentials, belay_fetch::Error> {
         let Some(user) = &self.user else {
-            return Ok(Credentials {
+            let mut credentials = Credentials {
                 network: Network::clone(&self.network),
                 ..Credentials::default()
-            });
+            };
+            let logins = self.stack.iter().flat_map(|it| &it.logins);
+            logins.for_each(|login| credentials.prefer(login.clone()));
+            return Ok(credentials);
         };
         let mut credentials = match user.withholds_logins {
             true => Credentials::default(),

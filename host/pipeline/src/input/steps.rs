@@ -65,7 +65,7 @@ impl Fetched {
             let stage = job.sources.in_time(self.stage(step, &user, plugins)).await;
             stages.push(in_field(spec, "template", index, stage)?);
         }
-        let keys = share_keys(&user, &mut stages)?;
+        let keys = [share_keys(&user, &mut stages)?, job.sources.stack_keys()].concat();
         let chain = if stages.is_empty() {
             let tree = files.map(|it| Source::of_files(".".into(), Arc::unwrap_or_clone(it)));
             Chain::Plain(texts(tree.iter().chain(self.apart.iter().map(|it| &it.1)))?)
@@ -182,7 +182,7 @@ impl Fetched {
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect(),
             grants: user.grants.iter().cloned().chain(grant).collect(),
-            is_in_stack: user.is_in_stack,
+            is_in_stack: job.sources.is_in_stack(),
             secrets,
             paths: step.paths,
             offline: step.offline,
@@ -233,7 +233,10 @@ impl Fetched {
             names: (has_tree.then(|| "the fetched files".into()).into_iter())
                 .chain(names)
                 .collect(),
-            paths: sources.chain(values).collect(),
+            // Those of a Stack's app are not on this machine.
+            paths: (sources.chain(values))
+                .filter(|_| self.resolved.job.sources.user.is_some())
+                .collect(),
             revisions: self
                 .resolved
                 .revisions

@@ -75,8 +75,6 @@ impl Fetched {
         if let Some(remote) = Remote::named_by(name)? {
             return Ok(self.fetcher.fetch(&remote, Freshness::Current).await?);
         }
-        let has_user = self.resolved.job.sources.user.is_some();
-        ensure!(has_user, "the operator reads no local files");
         self.resolved.job.sources.local(name)
     }
 }

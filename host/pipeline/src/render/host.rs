@@ -48,6 +48,8 @@ pub struct State {
     pub unfetched: Vec<String>,
     /// It has asked for something that a server has.
     pub has_fetched: bool,
+    /// Every variable counts as unset, as this machine's are none of the reader's business.
+    pub has_no_variables: bool,
     /// The variables that are set and not allowed, if those are to count as unset.
     pub withheld_variables: Option<BTreeSet<String>>,
 }
@@ -78,10 +80,10 @@ impl Host {
         }
     }
 
-    fn fetcher(&self, right: Right) -> Result<Arc<Fetcher>, HostError> {
-        require(&self.withheld, right)?;
+    fn fetcher(&self, right: Right, action: &str) -> Result<Arc<Fetcher>, HostError> {
+        self.require(right, action)?;
         self.state().has_fetched = true;
-        (self.fetcher.clone()).ok_or_else(|| HostError::not_granted(right.action()))
+        (self.fetcher.clone()).ok_or_else(|| HostError::not_granted(action))
     }
 
     pub(super) fn fetch_failure(&self, error: anyhow::Error) -> HostError {
@@ -220,6 +222,9 @@ impl TemplaterHost for Host {
         };
         let name: String = serde_json::from_str(argument)
             .map_err(|_| HostError::failed("`variable` takes a name as a JSON string"))?;
+        if self.state().has_no_variables {
+            return Ok("null".into());
+        }
         let value = std::env::var_os(&name).map(|it| it.to_string_lossy().into_owned());
         // To take it for unset would give other manifests than the user means.
         if value.is_some() && !allowed.iter().any(|it| belay_spec::fits(it, &name)) {

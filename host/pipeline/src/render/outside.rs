@@ -169,7 +169,7 @@ impl Lookups {
     }
 
     /// Every Secret that was read.
-    pub(super) fn secrets(&self) -> Vec<Object> {
+    pub fn secrets(&self) -> Vec<Object> {
         let answers = self.answers();
         let objects = answers.values().flat_map(|objects| objects.iter());
         objects.filter(|it| it.is_secret()).cloned().collect()

@@ -64,15 +64,18 @@ impl StackReader {
     ) -> Result<Self> {
         let (plugins, user) = (sources.plugins(), sources.user.clone().unwrap_or_default());
         let (entry, description) = plugins.get(name)?;
+        let digest = description.digest.clone();
         let description =
             (description.reader).with_context(|| format!("plugin `{name}` is not a reader"))?;
+        let allowed = plugins.admit(name, digest.as_deref())?;
         let plugin = plugins.sandbox.load(entry)?;
         let grantee = Grantee {
             name,
             digest: plugin.digest(),
             is_bundled: *entry.origin() == Origin::Bundled,
         };
-        let rights = grantee.rights(&user.grants)?;
+        let grants = Vec::from_iter(user.grants.iter().cloned().chain(allowed));
+        let rights = grantee.rights(&grants)?;
         let withheld = Right::ALL.into_iter().filter(|it| !rights.contains(it));
         let withheld =
             withheld.map(|it| (it, grantee.how_to_grant(&rights, it, plugins.has_tenants())));
@@ -84,7 +87,11 @@ impl StackReader {
             tree.mount(&setting.surroundings);
         }
         let keys = user.secret_inputs.iter().map(|it| key_files(it));
-        let keys = keys.collect::<Result<Vec<_>>>()?.concat();
+        let keys = [
+            keys.collect::<Result<Vec<_>>>()?.concat(),
+            sources.stack_keys(),
+        ]
+        .concat();
         let decryptor = Arc::new(Decryptor::new(plugins, keys, sources.decryption(), false));
         let mut values = setting.values;
         values.iter_mut().try_for_each(|it| decryptor.text(it))?;
@@ -92,6 +99,7 @@ impl StackReader {
             state: State {
                 tree,
                 withheld_variables: user.is_guarded.then(Default::default),
+                has_no_variables: plugins.has_tenants(),
                 ..State::default()
             }
             .into(),

@@ -2,6 +2,7 @@
 //!
 //! With such a file, no source floats: one that it lacks is an error. Only [`update`] writes it.
 
+mod excerpt;
 mod file;
 mod update;
 
@@ -17,6 +18,7 @@ use belay_pipeline::Plugins;
 use belay_spec::{Member, Origin, fits};
 
 use crate::{Repository, Request, order};
+pub(crate) use excerpt::Excerpt;
 pub(crate) use file::READER;
 use file::{LockFile, User};
 pub use update::{Change, Update, Updated};
@@ -91,7 +93,7 @@ impl Lock {
 
     /// The URLs of those that are the stack's own repository, which cannot hold its own commit.
     fn own_sources(&self, member: &Member, repository: &Repository) -> Vec<String> {
-        let remotes = || repository.checkout().and_then(|it| it.remotes().ok());
+        let remotes = || repository.remotes();
         let is_own = |url: &String| {
             let remotes = self.remotes.get_or_init(|| remotes().unwrap_or_default());
             (remotes.iter().chain(&member.own_repositories)).any(|it| is_same(it, url))

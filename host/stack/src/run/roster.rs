@@ -25,13 +25,13 @@ pub struct Identity {
 
 impl Identity {
     /// For the apps whose namespace the stack or `-n` gives.
-    pub(super) fn label(&self) -> String {
+    pub fn label(&self) -> String {
         digest(&json!([self.name, self.environment, self.namespace]))
     }
 
     /// For those that go to the context's own namespace. Two people's contexts may differ in that,
     /// and each then has their own.
-    pub(super) fn label_within(&self, default_namespace: &str) -> String {
+    pub fn label_within(&self, default_namespace: &str) -> String {
         match self.namespace {
             Some(_) => self.label(),
             None => digest(&json!([self.label(), default_namespace])),

@@ -30,6 +30,7 @@ impl StackInput {
         let mapping = |it: &String| Mapping::parse(it, false).context("--repo takes URL=DIR");
         let with_v = |version: &String| format!("v{}", version.trim_start_matches('v'));
         Ok(Request {
+            host: None,
             entry: self.file.clone(),
             reader: self.reader.clone(),
             templaters: self.templaters.clone(),
