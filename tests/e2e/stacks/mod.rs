@@ -8,7 +8,6 @@ mod faults;
 mod file;
 mod flux;
 mod helmfile;
-mod helmfile;
 mod kit;
 mod lock;
 mod offline;
