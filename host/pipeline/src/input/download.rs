@@ -9,6 +9,7 @@ use belay_fetch::{
 };
 use belay_manifest::MAX_INPUT_BYTES;
 use belay_spec::{Inline, Origin};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
@@ -30,7 +31,11 @@ pub struct Fetched {
 
 impl Resolved {
     /// Errors are safe to show, and belong to fetching too.
-    pub async fn download(&self) -> Result<Fetched> {
+    pub fn download(&self) -> BoxFuture<'_, Result<Fetched>> {
+        Box::pin(self.download_all())
+    }
+
+    async fn download_all(&self) -> Result<Fetched> {
         Box::pin(self.job.sources.stack_snapshot()).await?;
         self.download_alone().await
     }

@@ -9,7 +9,7 @@ use belay_fetch::oci::Signer;
 use belay_fetch::{Credentials, Fetcher, Location, LocationKind, Pin, Tags};
 use belay_manifest::digest;
 use belay_spec::{AppSpec, Origin, Source, Values};
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
@@ -46,7 +46,17 @@ pub(super) struct Job {
 
 impl Sources {
     /// Reads the references and asks each server for its revision. Errors are safe to show.
-    pub async fn resolve(
+    ///
+    /// Boxed, as the compiler takes many seconds for each caller to prove that all protocols' futures are `Send`.
+    pub fn resolve<'a>(
+        &'a self,
+        spec: &'a AppSpec,
+        references: Arc<dyn References>,
+    ) -> BoxFuture<'a, Result<Resolved>> {
+        Box::pin(self.resolve_all(spec, references))
+    }
+
+    async fn resolve_all(
         &self,
         spec: &AppSpec,
         references: Arc<dyn References>,

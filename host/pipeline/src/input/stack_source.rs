@@ -6,14 +6,20 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use belay_directives::Need;
 use belay_fetch::{Login, Snapshot, Source};
+use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use super::{Content, Resolved, Sources};
+use super::{Content, Fetched, Resolved, Sources};
 use crate::render::Keys;
+
+/// Hides the [`Resolved`], which holds [`Sources`] in turn. With that cycle among the types, the
+/// compiler takes minutes to prove the operator's futures `Send`.
+type Download = Arc<dyn Fn() -> BoxFuture<'static, Result<Fetched>> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct StackSource {
-    resolved: Resolved,
+    revision: String,
+    download: Download,
     /// A sync that finds nothing new downloads nothing.
     snapshot: Arc<OnceCell<Arc<Snapshot>>>,
     keys: Arc<Keys>,
@@ -22,7 +28,7 @@ pub(crate) struct StackSource {
 
 impl StackSource {
     pub fn revision(&self) -> String {
-        self.resolved.revisions.concat()
+        self.revision.clone()
     }
 
     pub fn local(&self, path: &str) -> Result<Source> {
@@ -38,7 +44,11 @@ impl Sources {
         let mut sources = self.clone();
         sources.repositories = Arc::default();
         sources.stack = Some(StackSource {
-            resolved,
+            revision: resolved.revisions.concat(),
+            download: Arc::new(move || {
+                let resolved = resolved.clone();
+                Box::pin(async move { resolved.download_alone().await })
+            }),
             snapshot: Arc::default(),
             keys: Arc::new(keys.data.into_iter().collect()),
             logins: Vec::new(),
@@ -85,7 +95,7 @@ impl Sources {
             return Ok(None);
         };
         let download = || async {
-            let fetched = stack.resolved.download_alone().await;
+            let fetched = (stack.download)().await;
             anyhow::Ok(Snapshot::of_files(&fetched.context("the Stack's source")?.files).into())
         };
         Ok(Some(
