@@ -174,6 +174,16 @@ pub struct Parcel {
 }
 
 impl Parcel {
+    pub const SECRET_TYPE: &str = "belay.dev/member";
+    pub const SECRET_KEY: &str = "member.json";
+
+    /// The one that a Secret holds. Of that, only [`Self::hidden`] is secret.
+    pub fn within(secret: &Object) -> Option<Self> {
+        let is_one = secret.is_secret() && secret.at(&["type"]) == Self::SECRET_TYPE;
+        let content = is_one.then(|| Content::of(secret).ok())??;
+        Self::parse(content.data.get(Self::SECRET_KEY)?).ok()
+    }
+
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         // The parser's own message may quote a secret.
         let damaged = |_| anyhow!("it holds no member of a stack");
@@ -236,6 +246,9 @@ impl Parcel {
 }
 
 fn values_of(object: &Object) -> Vec<String> {
+    if let Some(parcel) = Parcel::within(object) {
+        return parcel.hidden();
+    }
     let content = object.is_secret().then(|| Content::of(object).ok());
     let data = content.flatten().unwrap_or_default().data.into_iter();
     // Masking the "admin" of `admin-user: admin` would spoil the key, and give the value away.

@@ -39,5 +39,5 @@ belay_sdk::export_templater!(render, takes_values: false);
 pub fn read(request: &ReadRequest, host: &mut dyn Host) -> Result<ReadResponse> {
     let mut files = Files::new(request, host)?;
     let options = Options::of(request, &mut files)?;
-    walk::apps(request, &options, &mut files).map(ReadResponse::apps)
+    walk::stack(request, &options, &mut files).map(|it| ReadResponse::stack(&it))
 }

@@ -6,7 +6,7 @@ use belay_gotemplate::value::{Map, Value};
 use belay_sdk::Failure;
 use belay_sdk::read::ReadRequest;
 use belay_sdk::template::EntryKind;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::Result;
 use crate::files::{Files, IfMissing, Path};
@@ -31,6 +31,8 @@ struct Walk<'a, 'h> {
     visits: usize,
     /// The `environments` of each state that lacks the chosen one.
     skipped: Vec<Node>,
+    /// Those that the entry's own states name. A nested state is not reached in any other.
+    environments: BTreeSet<String>,
 }
 
 /// Where in the walk a state is.
@@ -41,7 +43,7 @@ struct Visit<'a> {
     depth: usize,
 }
 
-pub fn apps(request: &ReadRequest, options: &Options, files: &mut Files) -> Result<Vec<Json>> {
+pub fn stack(request: &ReadRequest, options: &Options, files: &mut Files) -> Result<Json> {
     let given = Given {
         overrides: overrides(request, options, files)?,
         ..Given::default()
@@ -54,6 +56,7 @@ pub fn apps(request: &ReadRequest, options: &Options, files: &mut Files) -> Resu
         repositories: Repositories::default(),
         visits: 0,
         skipped: Vec::new(),
+        environments: BTreeSet::new(),
     };
     let visit = Visit {
         given: &given,
@@ -64,10 +67,13 @@ pub fn apps(request: &ReadRequest, options: &Options, files: &mut Files) -> Resu
     if walk.apps.is_empty() && !walk.skipped.is_empty() {
         return Err(unknown_environment(&walk.skipped, options, &entry));
     }
-    Ok(without_repeats(walk.apps)
-        .into_iter()
-        .map(App::into_json)
-        .collect())
+    let apps = Vec::from_iter(without_repeats(walk.apps).into_iter().map(App::into_json));
+    // A state that names only the chosen one may name whichever is chosen.
+    let are_known = walk
+        .environments
+        .iter()
+        .any(|it| *it != options.environment);
+    Ok(json!({"apps": apps, "environments": are_known.then_some(walk.environments)}))
 }
 
 fn overrides(
@@ -186,7 +192,16 @@ impl Walk<'_, '_> {
                 path.name()
             )));
         }
-        let state = match State::load(path, visit.given, self.options, self.files)? {
+        let loaded = State::load(path, visit.given, self.options, self.files)?;
+        let named = match &loaded {
+            Loaded::State(state) => state.fields.get("environments"),
+            Loaded::Skipped(environments) => environments,
+        };
+        if visit.depth == 0 {
+            self.environments
+                .extend(named.entries().map(|it| it.0.clone()));
+        }
+        let state = match loaded {
             Loaded::State(state) => state,
             Loaded::Skipped(environments) => {
                 self.skipped.push(environments);

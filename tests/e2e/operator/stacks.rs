@@ -16,17 +16,26 @@ fn stack(git: &Remote, name: &str) -> Value {
     object("belay.dev/v1alpha1", "Stack", name, json!({"spec": spec}))
 }
 
+/// A status, which is printed if the test fails.
+struct Last(Value);
+
+impl Drop for Last {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("the last status: {}", self.0);
+        }
+    }
+}
+
 /// Waits until the Stack has this reason at `commit`, or at any if that is empty, and returns its status.
 #[track_caller]
 fn await_stack(t: &Test, name: &str, commit: &str, reason: &str, words: &str) -> Value {
-    let mut last = Value::Null;
+    let mut last = Last(Value::Null);
     eventually_some(&format!("Stack {name} is {reason}: {words}"), || {
         let mut stack = t.get(&format!("bstack/{name}"));
         let status = stack["status"].take();
         let ready = &status["conditions"][0];
-        if std::mem::replace(&mut last, ready.clone()) != *ready {
-            println!("{name}: {ready} {}", status["apps"]);
-        }
+        last.0.clone_from(&status);
         let is_current = ready["observedGeneration"] == stack["metadata"]["generation"]
             && status["sourceRevision"].to_string().contains(commit);
         (is_current && ready["reason"] == reason && status.to_string().contains(words))
@@ -93,7 +102,7 @@ fn argo(t: &Test, url: &str, apps: &[&str]) -> Vec<Value> {
     apps.iter().map(|it| application(it, it)).collect()
 }
 
-/// Adds, changes, breaks and removes an app.
+/// Breaks, changes and removes an app.
 fn follows(t: &Test, git: &Remote, name: &str, layout: Layout) {
     let (db, web) = (&format!("{name}-db"), &format!("{name}-web"));
     let push = |apps: &[&str], manifests: [String; 2]| {
@@ -105,20 +114,17 @@ fn follows(t: &Test, git: &Remote, name: &str, layout: Layout) {
         t.commit(name)
     };
     let holding = |app: &str, value| yaml(&[valued(app, value)]);
-    let commit = push(&[db], [holding(db, "one"), holding(web, "one")]);
+    let commit = push(&[db, web], [holding(db, "two"), holding(web, "one")]);
     t.apply(&[stack(git, name)
         .set("/spec/path", "root")
         .set("/spec/reader", json!({"name": name}))]);
-    await_stack(t, name, &commit, "Deployed", db);
-    assert_eq!([value(t, db), value(t, web)], [json!("one"), Value::Null]);
-
-    let commit = push(&[db, web], [holding(db, "two"), holding(web, "one")]);
     await_stack(t, name, &commit, "Deployed", web);
     assert_eq!([value(t, db), value(t, web)], ["two", "one"]);
 
     // While one app is broken, another that has left is not deleted.
     let commit = push(&[db], ["{broken".into(), holding(web, "one")]);
-    await_stack(t, name, &commit, "AppFailed", "nothing is pruned");
+    let status = await_stack(t, name, &commit, "AppFailed", "nothing is pruned");
+    assert!(!status.to_string().contains("(secret)"), "{status}");
     assert_eq!([value(t, db), value(t, web)], ["two", "one"]);
 
     let commit = push(&[db], [holding(db, "three"), holding(web, "one")]);

@@ -257,7 +257,8 @@ fn a_cluster_is_taken_over_in_place_once_flux_has_stopped() {
     assert!(t.exists("clusterrole/shop:old") && t.exists("cm/db-old"));
 
     suspend("kustomization/flux-system", true);
-    stack("deploy").run().succeeds();
+    // No parent says `wait`, so none is called up.
+    stack("deploy").run().succeeds().stdout_has("applied");
     assert_eq!(state(), before);
     assert_eq!(
         t.get("cm/settings")["data"],

@@ -23,7 +23,7 @@ use crate::kind::Kind;
 use crate::runtime::ReconcileContext;
 
 /// Of the Secret with a member.
-pub const KEY: &str = "member.json";
+pub const KEY: &str = Parcel::SECRET_KEY;
 /// The fields of [`MemberSpec`] whose change is no other version of the app.
 pub const CIRCUMSTANCES: [&str; 5] = [
     "revisions",

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use belay_cluster::{Cluster, Mode};
 use belay_manifest::{Object, Redactor, make_printable, printable_lines};
+use belay_stack::hosted::Parcel;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -98,7 +99,10 @@ impl ReconcileContext {
         );
         self.follow(kind, namespace, Some(name)).await?;
         let found = self.runtime.references.read(kind, namespace, name).await?;
-        found.iter().for_each(|it| lock(&self.redactor).learn(it));
+        match found.as_deref().and_then(Parcel::within) {
+            Some(parcel) => parcel.hidden().iter().for_each(|it| self.hide(it)),
+            None => found.iter().for_each(|it| lock(&self.redactor).learn(it)),
+        }
         Ok(found)
     }
 

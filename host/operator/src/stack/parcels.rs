@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use belay_cluster::{Mode, Preconditions};
 use belay_manifest::{Object, digest};
 use belay_pipeline::input::Content;
+use belay_stack::hosted::Parcel;
 use serde_json::json;
 
 use super::{LABEL, is_owned};
@@ -61,7 +62,7 @@ impl Parcels {
                 "labels": {LABEL: ctx.object.name()},
                 "ownerReferences": [owner_reference(&ctx.object)],
             },
-            "type": "belay.dev/member",
+            "type": Parcel::SECRET_TYPE,
             "immutable": true,
             "stringData": {KEY: text},
         });

@@ -97,7 +97,11 @@ impl Read<'_> {
             let is_named = records::App::new(app.name(), &own.member.namespace);
             let is_here = self.is_here(&member.cluster);
             let lacks = problem(member, rendered).filter(|_| is_here.is_ok());
-            let is_whole = lacks.is_none() && rendered.error.is_none();
+            // Its deploy will be refused, and what it had may be on its way to another app.
+            let is_void = app.has_objects()
+                && rendered.documents.is_empty()
+                && member.spec.options.allow_empty != Some(true);
+            let is_whole = lacks.is_none() && rendered.error.is_none() && !is_void;
             let is_skipped = app.is(Presence::Skipped);
             if is_here.is_ok() && (!is_whole || (is_skipped && nests)) {
                 reading.doubts.push(Doubt {
@@ -138,9 +142,7 @@ impl Read<'_> {
                 }
                 _ => {}
             }
-            let is_known = own.member.problem.is_none()
-                && rendered.error.is_none()
-                && !app.is(Presence::Skipped);
+            let is_known = own.member.problem.is_none() && is_whole && !app.is(Presence::Skipped);
             let ids = is_known.then(|| ids_of(member, rendered, &own, &discovery));
             ensure!(
                 objects.insert(name.clone(), ids.flatten()).is_none(),

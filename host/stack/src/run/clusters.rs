@@ -162,6 +162,11 @@ impl Clusters {
         if homes.iter().any(is_current) {
             return lookups.transpose().map(|_| stack);
         }
+        // A tool's own resources show that this cluster is its hub, whose rules hold for the others.
+        let mut asked = request.lookups.iter().flat_map(|it| it.asked());
+        if asked.any(|it| it.has_found && !it.id.group.is_empty()) {
+            return Ok(stack);
+        }
         // What it has found elsewhere, or could not look for, says nothing about the stack's own cluster.
         let may_have_asked = (request.lookups.as_ref()).is_none_or(|it| !it.asked().is_empty());
         let Some(home) = homes.first().filter(|_| may_have_asked) else {

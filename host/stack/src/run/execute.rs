@@ -95,7 +95,8 @@ impl Run {
                     };
                     job.row.leave(state, obstacle);
                 } else if job.is_due() || (job.row.state == State::OnRequest && is_needed) {
-                    let turn = job.turn(stirred[at], is_needed, &contested);
+                    let is_unwatched = job.task.is_unwatched_parent();
+                    let turn = job.turn(stirred[at], is_needed && !is_unwatched, &contested);
                     let (is_check, slots) = (!job.is_due(), slots.clone());
                     running.push(async move { (at, turn.take(is_check, slots).await) });
                     continue;

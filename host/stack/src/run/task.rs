@@ -176,6 +176,12 @@ impl Task {
         }
     }
 
+    /// Its objects may need the apps that were made of its output, so those start once it is applied.
+    pub fn is_unwatched_parent(&self) -> bool {
+        let member = &self.member;
+        !self.deletes && member.spec.options.wait == Some(false) && !member.consumed.is_empty()
+    }
+
     pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let result = self.context.cancel.run_until_cancelled(work).await;
         result.ok_or(Interrupted)?

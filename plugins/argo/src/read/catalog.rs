@@ -156,10 +156,15 @@ impl Reading<'_> {
         if is_declared || refusal.is_some() {
             return (clusters, refusal.filter(|_| !is_declared));
         }
-        // Every cluster has this namespace, so only a run without a cluster finds none.
-        let probe = lookup(self.host, ("v1", "Namespace"), "", "default");
-        let is_alone = probe.is_ok_and(|it| it.is_empty());
-        (clusters, is_alone.then(|| "no cluster is asked".into()))
+        (
+            clusters,
+            self.is_alone().then(|| "no cluster is asked".into()),
+        )
+    }
+
+    /// Every cluster has this namespace, so only a run without a cluster finds none.
+    pub(super) fn is_alone(&mut self) -> bool {
+        lookup(self.host, ("v1", "Namespace"), "", "default").is_ok_and(|it| it.is_empty())
     }
 
     /// The repository's own Secret, or else the template with the longest prefix.

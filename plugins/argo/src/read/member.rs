@@ -215,9 +215,16 @@ impl Application<'_> {
                     .push(format!("AppProject `{wanted}`: {problem}"));
                 Vec::new()
             });
-        // That one starts open.
-        if projects.is_empty() && permit.lacks.is_empty() && wanted != DEFAULT_PROJECT {
-            permit.lacks.push(format!("AppProject `{wanted}`"));
+        if projects.is_empty() && permit.lacks.is_empty() {
+            // That one starts open.
+            if wanted != DEFAULT_PROJECT {
+                permit.lacks.push(format!("AppProject `{wanted}`"));
+            } else if at.cluster != json!({}) && !reading.is_alone() {
+                log::warn(
+                    "AppProject `default` is not found, so it allows everything in other clusters; \
+                     make Argo CD's cluster the current context, or declare the project",
+                );
+            }
         }
         let refusal = |problem: &str| format!("AppProject `{wanted}` {problem}");
         for object in &projects {

@@ -26,6 +26,8 @@ struct Tree<'a, 'h> {
     reading: &'a mut Reading<'h>,
     nodes: Vec<Node>,
     by_id: HashMap<String, usize>,
+    /// Each is groups of siblings that follow each other: waves, or the steps of a rollout.
+    sequences: Vec<Vec<Vec<usize>>>,
 }
 
 /// The app whose objects are being read.
@@ -50,6 +52,7 @@ pub fn grow(
         reading,
         nodes: Vec::from_iter(root),
         by_id: HashMap::new(),
+        sequences: Vec::new(),
     };
     let top = Parent {
         index: None,
@@ -72,6 +75,7 @@ pub fn grow(
         tree.consume(next, &objects);
         next += 1;
     }
+    tree.order_sequences();
     Ok(with_distinct_names(tree.nodes))
 }
 
@@ -141,7 +145,7 @@ impl Tree<'_, '_> {
                 self.order(parent.index.as_slice(), &[*child]);
             }
         }
-        self.order_groups(waves.into_values());
+        self.sequences.push(waves.into_values().collect());
     }
 
     /// Each of `later` needs each of `earlier` that is deployed unasked.
@@ -151,6 +155,27 @@ impl Tree<'_, '_> {
         for index in later.iter().filter(|_| !ids.is_empty()) {
             let needs = &mut self.nodes[*index].member["spec"]["dependsOn"];
             *needs = [items(needs), &ids].concat().into();
+        }
+    }
+
+    /// An app takes its descendants into its group, so this comes when all are known.
+    fn order_sequences(&mut self) {
+        let mut children = vec![Vec::new(); self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.parent.iter().for_each(|it| children[*it].push(index));
+        }
+        let with_descendants = |mut group: Vec<usize>| {
+            let mut next = 0;
+            while let Some(&index) = group.get(next) {
+                group.extend(&children[index]);
+                next += 1;
+            }
+            group
+        };
+        for groups in std::mem::take(&mut self.sequences) {
+            if groups.len() > 1 {
+                self.order_groups(groups.into_iter().map(with_descendants));
+            }
         }
     }
 
@@ -260,7 +285,7 @@ impl Tree<'_, '_> {
                 }
             }
         }
-        self.order_groups(steps.into_values());
+        self.sequences.push(steps.into_values().collect());
         // The set itself stands for the apps that it could not make.
         if (generated.error.is_some() || !generated.lacks.is_empty())
             && let Some(id) = self.admit(parent, declared)

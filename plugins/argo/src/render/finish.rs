@@ -144,6 +144,10 @@ impl Finish {
         if is_deploying {
             objects.retain(|it| !it.is_dropped);
             sync::translate(&mut objects, &self.options);
+            for manifest in &mut objects {
+                let marked = hooks::retry(host, manifest, &request.namespace);
+                marked.map_err(|problem| blame(manifest, problem))?;
+            }
         }
         Ok(output.into_response())
     }

@@ -1,15 +1,17 @@
 //! Says in Belay's annotations what Argo CD makes of its own hooks and of Helm's.
 
 use belay_sdk::log;
+use belay_sdk::template::Host;
 use serde_json::Value;
 
 use super::finish::Manifest;
 use super::sync::wave;
 use crate::Result;
-use crate::data::{group_kind, name, or, text};
+use crate::data::{group_kind, items, lookup, name, namespace, or, text};
 
 const HOOK: &str = "argocd.argoproj.io/hook";
 const HELM_HOOK: &str = "helm.sh/hook";
+const RETRY: &str = "argo.belay.dev/retry";
 const BEFORE: &str = "before-install,before-upgrade,before-rollback";
 const AFTER: &str = "after-install,after-upgrade,after-rollback";
 const CLEANUPS: [(&str, &str, &str); 3] = [
@@ -42,6 +44,29 @@ pub fn is_test(object: &Value) -> bool {
 /// Whether it runs to its end among the other objects, in each sync.
 pub fn runs_in_sync(it: &Manifest) -> bool {
     it.rank.is_none() && runs(&it.object) && words(&it.object, HOOK).contains(&"Sync")
+}
+
+/// Marks a `Sync` hook with the UID of its last failed run, so that it is replaced once for each.
+pub fn retry(host: &mut dyn Host, it: &mut Manifest, default_namespace: &str) -> Result<()> {
+    let object = &it.object;
+    if !runs_in_sync(it) || name(object).is_empty() {
+        return Ok(());
+    }
+    let kind = (text(object, "/apiVersion"), group_kind(object).1);
+    let home = or(namespace(object), default_namespace);
+    for live in lookup(host, kind, home, name(object))? {
+        let mut conditions = items(&live["status"]["conditions"]).iter();
+        let has_failed = matches!(text(&live, "/status/phase"), "Failed" | "Error")
+            || conditions.any(|it| it["type"] == "Failed" && it["status"] == "True");
+        let mark = match has_failed {
+            true => &live["metadata"]["uid"],
+            false => &live["metadata"]["annotations"][RETRY],
+        };
+        if let Some(mark) = mark.as_str() {
+            it.annotate(RETRY, mark);
+        }
+    }
+    Ok(())
 }
 
 fn runs(object: &Value) -> bool {

@@ -4,10 +4,11 @@ use belay_sdk::log;
 use belay_sdk::template::{EntryKind, Host, TextFile};
 
 use crate::application::Directory;
-use crate::data::{or, text};
+use crate::data::or;
 use crate::{Result, files};
 
 const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "jsonnet"];
+const KEYS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 
 pub fn read(
@@ -52,12 +53,24 @@ fn is_manifest(file: &str, content: &str) -> bool {
     let has = |key: &&str| {
         content.contains(&format!("{key}:")) || content.contains(&format!("\"{key}\""))
     };
+    if KEYS.iter().all(has) {
+        return true;
+    }
     let is_object = |it: &belay_yaml::Root| {
-        ["/apiVersion", "/kind"]
-            .iter()
-            .all(|key| !text(&it.value, key).is_empty())
+        KEYS.iter()
+            .filter(|key| it.value.get(**key).is_some())
+            .count()
+            > 1
     };
-    ["apiVersion", "kind", "metadata"].iter().all(has)
-        || files::documents(file, content)
-            .is_ok_and(|all| !all.is_empty() && all.iter().all(is_object))
+    match files::documents(file, content) {
+        Ok(all) => all.iter().any(is_object),
+        // There is no telling what a key belongs to. Argo CD refuses any broken JSON.
+        Err(_) if KEYS.iter().any(has) || file.ends_with(".json") => true,
+        Err(problem) => {
+            log::warn(&format!(
+                "`{file}` is left out, as nothing in it is like a manifest: {problem}"
+            ));
+            false
+        }
+    }
 }

@@ -207,6 +207,22 @@ fn children_are_consumed_and_follow_their_waves() {
     );
     assert_eq!(apps[1]["spec"]["dependsOn"], json!([apps[3]["id"]]));
     assert_eq!(each(&apps, "/error"), "- - - -");
+
+    let [inner, outer] = ["inner", "outer"].map(|it| child(it, 0, AUTOMATED));
+    let output = output.concat();
+    let rendered = [
+        (&id, &*output),
+        (&apps[3]["id"], &inner),
+        (&apps[1]["id"], &outer),
+    ];
+    let apps = world.read("apps.yaml", &rendered).unwrap();
+    assert_eq!(each(&apps[3..], "/spec/name"), "early outer inner");
+    for later in [&apps[1], &apps[4]] {
+        assert_eq!(
+            later["spec"]["dependsOn"],
+            json!([apps[3]["id"], apps[5]["id"]])
+        );
+    }
 }
 
 #[test]

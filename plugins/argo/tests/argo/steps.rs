@@ -61,6 +61,8 @@ fn plain_files_are_chosen_as_argo_cd_does() {
     for (file, want) in [
         (("web/a.jsonnet", "{}"), "web/a.jsonnet:1: Jsonnet"),
         (("web/a.yaml", &(a.clone() + "data: {")), ""),
+        (("web/a.yaml", "apiVersion: v1\nkind: [Conf"), ""),
+        (("web/a.json", "{broken"), ""),
     ] {
         let error = World::new(&application("web", "path: web", ""), &[file])
             .finish(false)
@@ -149,6 +151,30 @@ fn a_sync_hook_changes_with_any_manifest() {
     };
     assert_eq!(mark("b"), mark("b"));
     assert_ne!(mark("b"), mark("c"));
+}
+
+#[test]
+fn a_sync_hook_changes_once_for_each_failure() {
+    let job = config_map("a", "argocd.argoproj.io/hook: Sync").replace("ConfigMap", "Job");
+    for (status, want) in [
+        ("conditions: [{type: Failed, status: 'True'}]", "new"),
+        ("phase: Failed", "new"),
+        ("conditions: [{type: Complete, status: 'True'}]", "old"),
+    ] {
+        let mut world = World::new(
+            &application("web", "path: web", ""),
+            &[("web/a.yaml", &job)],
+        );
+        let metadata = "{name: a, uid: new, annotations: {argo.belay.dev/retry: old}}";
+        world.live.push(yaml(&format!(
+            "{{kind: Job, metadata: {metadata}, status: {{{status}}}}}"
+        )));
+        let deployed = world.finish(true).unwrap();
+        assert_eq!(
+            each(&deployed, "/metadata/annotations/argo.belay.dev~1retry"),
+            want
+        );
+    }
 }
 
 #[test]

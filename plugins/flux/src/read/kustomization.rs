@@ -20,7 +20,6 @@ impl Draft<'_> {
             // The app already says what it lacks.
             "allowsUnset": self.settings.allows_unset || !self.made.doubts.is_empty(),
             "keeps": spec["prune"] != true || spec["deletionPolicy"] == "Orphan",
-            "waitsForNothing": spec["wait"] != true && !has_checks,
             "force": spec["force"],
             "ignore": spec["ignore"],
             "healthChecks": if has_checks { &spec["healthChecks"] } else { &Value::Null },

@@ -47,11 +47,20 @@ pub fn needs(tree: &Tree, all: &mut [Made]) -> Vec<BTreeSet<usize>> {
         }
     }
     let parents = (tree.nodes.iter().enumerate()).filter_map(|(app, it)| Some((app, it.parent?)));
-    let awaited = (stated.iter()).flat_map(|&(app, needed)| {
+    let awaited = Vec::from_iter((stated.iter()).flat_map(|&(app, needed)| {
         awaited_by(tree, needed)
             .into_iter()
             .map(move |it| (app, it))
-    });
+    }));
+    // A parent that only its children follow is left unwatched, as its objects may need them.
+    for &(_, needed) in stated.iter().chain(&awaited) {
+        let options = all[needed].spec.get_mut("options");
+        if let Some(options) = options.and_then(|it| it.as_object_mut())
+            && tree.nodes[needed].resource.kind() == "Kustomization"
+        {
+            options.remove("wait");
+        }
+    }
     let providers = (all.iter().enumerate())
         .flat_map(|(app, made)| made.providers.iter().map(move |it| (app, *it)));
     for (app, needed) in parents.chain(awaited).chain(providers) {

@@ -12,8 +12,6 @@ use super::one_line;
 use super::substitute::Variables;
 use crate::value::{Loose, live, located, map_at, map_in};
 
-const CHILDREN: [&str; 2] = ["kustomize.toolkit.fluxcd.io/v", "helm.toolkit.fluxcd.io/v"];
-
 struct Finisher<'a> {
     request: &'a RenderRequest,
     settings: &'a Value,
@@ -42,13 +40,6 @@ pub fn run(
     if !is_deploying && settings["owner"].is_null() && settings["commonMetadata"].is_null() {
         return Ok(RenderResponse::manifests(files));
     }
-    // A stack waits for any app that others come after, but a parent's objects may need its children.
-    let settings = &mut settings.clone();
-    let has_children = |it: &TextFile| CHILDREN.iter().any(|group| it.text.contains(group));
-    if settings["waitsForNothing"] == true && files.iter().any(has_children) {
-        settings["healthChecks"] = json!([]);
-    }
-    let settings = &*settings;
     let mut finisher = Finisher {
         request,
         settings,

@@ -153,18 +153,3 @@ fn a_deploy_gets_annotations_only_where_flux_asks() {
         "WaitRules"
     );
 }
-
-#[test]
-fn a_parent_waits_for_its_objects_only_if_it_says_so() {
-    let all = core("ConfigMap", "c", "") + &release("child", "");
-    for (spec, want) in [
-        ("", json!({"belay.dev/disable-wait": ""})),
-        ("wait: true", json!(null)),
-    ] {
-        let app = build(spec, &[("a/all.yaml", &all)]);
-        assert_eq!(
-            app["deployed"][0]["metadata"]["annotations"], want,
-            "{spec}"
-        );
-    }
-}

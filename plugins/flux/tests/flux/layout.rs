@@ -77,6 +77,8 @@ fn a_dependency_includes_the_releases_that_it_awaits() {
         );
         assert_eq!(needs(&apps["apps"]).join(" "), want, "{spec}");
         assert_eq!(needs(&apps["one"]), ["infra"]);
+        let waits = |app: &str| apps[app]["spec"]["options"]["wait"] != false;
+        assert!(waits("infra") && !waits("apps"), "{spec}");
     }
 }
 

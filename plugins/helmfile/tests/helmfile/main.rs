@@ -99,6 +99,23 @@ fn read_with(
     }
 }
 
+#[test]
+fn the_environments_are_listed_where_they_can_be_known() {
+    for (named, want) in [
+        ("{dev: {}, prod: {}}", json!(["dev", "prod"])),
+        ("{ {{ .Environment.Name }}: {} }", json!(null)),
+    ] {
+        let state = format!("environments: {named}\n---\nreleases: [{{name: a, chart: ./c}}]");
+        let mut world = World {
+            files: MemoryHost::new([("h.yaml.gotmpl", &*state), CHART]),
+            variables: BTreeMap::new(),
+        };
+        let request = world.files.read_request("h.yaml.gotmpl");
+        let answer = belay_helmfile::read(&request, &mut world).unwrap();
+        assert_eq!(answer.stack.parse::<Value>().unwrap()["environments"], want);
+    }
+}
+
 fn read(files: &[(&str, &str)]) -> Vec<Value> {
     read_with(files, |_| {}).unwrap()
 }
