@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use belay_cluster::records::Outcome;
-use belay_engine::{Sibling, Siblings, Summary, is_container};
+use belay_engine::{Op, Plan, Sibling, Siblings, Summary, is_container};
 use belay_manifest::ObjectId;
 use belay_pipeline::{Ahead, Deployer, Options, Review, Survey, on_own_thread};
 use futures::StreamExt;
@@ -268,6 +268,9 @@ impl Turn {
             (summary.failures, summary.objects) = (waited.failures, waited.objects);
         }
         let (summary, plan) = (&deployed.summary, &deployed.plan);
+        if task.is_unwatched_parent() && summary.outcome == Outcome::Applied {
+            task.unless_cancelled(await_kinds(deployer, plan)).await?;
+        }
         let undone = match &rollback {
             Some(Ok(undone)) if undone.outcome.is_good() => "; rolled back",
             Some(_) => "; not rolled back",
@@ -338,6 +341,22 @@ fn keep_taken(siblings: &mut Siblings, held: Vec<(ObjectId, String, bool)>) {
             Arc::make_mut(objects).insert(id);
         }
     }
+}
+
+/// Until the plan's CRDs are served, as the apps that follow may have objects of them.
+async fn await_kinds(deployer: &Deployer, plan: &Plan) -> Result<()> {
+    let written = plan.writes().filter(|it| it.op == Op::Create);
+    let definitions = written.filter(|it| it.id.kind == "CustomResourceDefinition");
+    let mut names = BTreeSet::from_iter(definitions.map(|it| it.id.name.clone()));
+    let started = Instant::now();
+    // After that, a child that lacks a kind says so.
+    while !names.is_empty() && started.elapsed() < LONGEST_SLOT {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        for it in deployer.store.cluster.discover().await?.all() {
+            names.remove(&format!("{}.{}", it.plural, it.group));
+        }
+    }
+    Ok(())
 }
 
 /// As `belay wait` does.
