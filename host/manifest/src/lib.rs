@@ -7,6 +7,7 @@ mod lint;
 mod logins;
 mod misplaced;
 mod object;
+mod pair;
 mod path;
 mod reader;
 mod secret;
@@ -19,9 +20,12 @@ pub use fields::FieldSet;
 pub use lint::lint;
 pub use misplaced::{looks_like_content, misplaced_content};
 pub use object::{DEFINITION, Object, ObjectId, drop_nulls, is_built_in_group, items, overlay};
+pub use pair::{Earlier, mask_pair, placeholders};
 pub use path::{FieldPath, Segment, counterpart};
 pub use reader::{Document, Reader};
-pub use secret::{MASK, Redactor, fold_string_data, mask_secrets, strip_secret};
+pub use secret::{
+    MASK, Redactor, SHORTEST_IN_MANIFESTS, fold_string_data, mask_secrets, strip_secret,
+};
 pub use text::{at_most, clipped, count, json_line, make_printable, printable, printable_lines};
 
 /// Where `kubectl apply` keeps a copy of an object, Secret values included.

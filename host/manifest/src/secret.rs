@@ -12,12 +12,13 @@ use crate::{LAST_APPLIED, Object, Unescaped, unescaped};
 
 /// Stands in for a value that is not shown.
 pub const MASK: &str = "(secret)";
+pub(crate) const CHANGED: &str = "(secret, changed)";
 /// Annotations in which other tools keep a copy of the object.
 const COPIES: [&str; 2] = [LAST_APPLIED, "kapp.k14s.io/original"];
 /// Shorter values, such as "1", would match all over and could be guessed from the gaps.
 const SHORTEST_IN_TEXT: usize = 4;
 /// In manifests a Secret's "admin" or "default" would hide the names that a review needs.
-const SHORTEST_IN_MANIFESTS: usize = 10;
+pub const SHORTEST_IN_MANIFESTS: usize = 10;
 /// Belay has no longer word.
 const LONGEST_WORD: usize = 14;
 /// Longer values are searched for in pieces, which also finds them when cut short.
@@ -67,7 +68,7 @@ pub fn mask_secrets(before: &mut Object, after: &mut Object) {
             *value = MASK.into();
         }
         if let Some(value) = after.at_mut(&path) {
-            *value = if changed { "(secret, changed)" } else { MASK }.into();
+            *value = if changed { CHANGED } else { MASK }.into();
         }
     }
 }
@@ -75,6 +76,8 @@ pub fn mask_secrets(before: &mut Object, after: &mut Object) {
 /// Finds known secret values, plain, escaped or in base64, in text that others wrote.
 #[derive(Clone, Default)]
 pub struct Redactor {
+    /// The render has done without some input, whose secrets the live objects may hold.
+    pub is_partial: bool,
     pieces: BTreeSet<String>,
     long: BTreeSet<String>,
     /// Too short to look for in manifests, but masked where one is a field's whole value.

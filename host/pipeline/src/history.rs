@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use belay_cluster::records::{App, Outcome, Revision, RevisionInfo, Store};
 use belay_directives::DiffMasks;
 use belay_engine::Op;
-use belay_manifest::{Document, Object, ObjectId, Redactor, fold_string_data, mask_secrets};
+use belay_manifest::{Document, Earlier, Object, ObjectId, Redactor, fold_string_data, mask_pair};
 
 pub fn find_revision<'a>(
     app: &App,
@@ -140,6 +140,7 @@ pub fn compare_documents(
         }
     }
     pairs.retain(|_, [before, after]| before != after);
+    let redactors = [redactors, &[&own]].concat();
     let changes = pairs.into_iter().map(|((id, _), [mut before, mut after])| {
         let op = match (before.0.is_null(), after.0.is_null()) {
             (true, _) => Op::Create,
@@ -147,11 +148,7 @@ pub fn compare_documents(
             _ => Op::Update,
         };
         masks.apply(&mut before, &mut after);
-        mask_secrets(&mut before, &mut after);
-        for redactor in redactors.iter().chain([&&own]) {
-            redactor.manifest(&mut before.0);
-            redactor.manifest(&mut after.0);
-        }
+        mask_pair([&mut before, &mut after], Earlier::Rendered, &redactors);
         RevisionChange {
             id,
             op,

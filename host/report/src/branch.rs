@@ -40,6 +40,8 @@ impl BranchView<'_> {
         let Comparison {
             differences,
             unchanged,
+            incomplete,
+            conflicts,
             ..
         } = self.comparison;
         let counts = [Change::Added, Change::Changed, Change::Removed].map(|change| {
@@ -47,10 +49,17 @@ impl BranchView<'_> {
             (number > 0).then(|| format!("{number} {}", change.word()))
         });
         let counts = Vec::from_iter(counts.into_iter().flatten()).join(", ");
-        match differences.is_empty() {
+        let mut line = match differences.is_empty() {
             true => format!("No changes: {} unchanged", count(*unchanged, "app")),
             false => format!("Apps: {counts}, {unchanged} unchanged"),
-        }
+        };
+        line.extend(
+            (!incomplete.is_empty()).then(|| format!(" ({} incomplete)", incomplete.len())),
+        );
+        line.extend(
+            (!conflicts.is_empty()).then(|| format!("; {}", count(conflicts.len(), "conflict"))),
+        );
+        line
     }
 
     fn lines(&self, change: &RevisionChange) -> Vec<String> {
@@ -81,6 +90,8 @@ impl BranchView<'_> {
             text.extend(objects.map(|it| section(it.op, &it.id, &[], &self.lines(it))));
         }
         text += "\n";
+        let conflicts = self.comparison.conflicts.iter();
+        text.extend(conflicts.map(|it| format!("Conflict: {}\n", one_line(it))));
         let caveats = self.comparison.caveats.iter();
         text.extend(caveats.map(|it| format!("Note: {}\n", one_line(it))));
         text + &bold(self.conclusion())
@@ -111,8 +122,10 @@ impl BranchView<'_> {
         let notes = caveats
             .iter()
             .map(|it| format!("- **note** {}\n", span(it)));
+        let conflicts = self.comparison.conflicts.iter();
+        let conflicts = conflicts.map(|it| format!("- **conflict** {}\n", span(it)));
         let lists: [(&mut dyn Iterator<Item = String>, _); 2] = [
-            (&mut { apps }, MAX_LIST_BYTES),
+            (&mut conflicts.chain(apps), MAX_LIST_BYTES),
             (&mut { notes }, MAX_DATA_BYTES),
         ];
         for (items, room) in lists {
@@ -178,6 +191,8 @@ impl BranchView<'_> {
             "hasChanges": !it.differences.is_empty(),
             "apps": Value::from_iter(it.differences.iter().map(app)),
             "unchanged": it.unchanged,
+            "incomplete": it.incomplete,
+            "conflicts": it.conflicts,
             "notes": it.caveats,
             "rendered": it.rendered,
         })

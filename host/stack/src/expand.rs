@@ -3,7 +3,7 @@
 //! A reader is a pure function of its files and of what the apps have rendered, and each answer is
 //! the whole stack. So an app is rendered again only if its spec has changed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -83,10 +83,15 @@ async fn by_reader(
     let mut reader = tokio::task::block_in_place(load)?;
     let (mut renders, mut views) = (Renders::new(), HashMap::<String, RenderedApp>::new());
     let (mut ids, mut redactor) = (Vec::<String>::new(), Redactor::default());
+    let mut derived = BTreeSet::<String>::new();
     for _ in 0..MOST_ROUNDS {
         let shown = ids.iter().filter_map(|id| views.get(id).cloned()).collect();
         let answer = tokio::task::block_in_place(|| reader.read(shown, &mut redactor))?;
-        inputs.hide(reader.decrypted());
+        // It may have passed on to any app what templaters have made from secrets.
+        let mut secrets = reader.decrypted().clone();
+        secrets.values.extend(derived.iter().cloned());
+        secrets.is_from_reader = true;
+        inputs.hide(&secrets);
         let spec = checked(&answer, &reader, inputs, &redactor)?;
         if reader.description.kinds.is_empty() {
             return Ok((spec, renders));
@@ -115,6 +120,10 @@ async fn by_reader(
         );
         let mut done = stream::iter(jobs).buffer_unordered(renders_at_once());
         while let Some(((member, digest), rendered)) = done.next().await {
+            for value in &rendered.decrypted.derived {
+                redactor.learn_value(value.as_bytes());
+                derived.insert(value.clone());
+            }
             let view = view(member, &rendered, reader, &mut redactor);
             views.insert(member.id.clone(), view);
             renders.insert(member.id.clone(), (digest.clone(), rendered.into()));

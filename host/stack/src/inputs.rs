@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
-use belay_engine::{Event, Events};
+use belay_engine::{Claim, Event, Events};
 use belay_fetch::Login;
 use belay_manifest::{Document, Object, ObjectId, Redactor};
 use belay_pipeline::input::{Content, Reference, References, Resolved, Sources};
@@ -44,8 +44,8 @@ pub struct Rendered {
     pub(crate) is_self_contained: bool,
     /// With `--base`. Two that have the same one have the same objects.
     pub(crate) identity: Option<String>,
-    /// It has only the documents that the reader wants.
-    pub(crate) is_outline: bool,
+    /// What it claims, if it has only the documents that the reader wants.
+    pub(crate) outlined: Option<Vec<Claim>>,
     pub decrypted: Secrets,
 }
 
@@ -60,6 +60,17 @@ impl Rendered {
 pub fn consumed(member: &Member) -> impl Iterator<Item = ObjectId> {
     let all = member.consumed.iter();
     all.map(|it| ObjectId::new(&it.group, &it.kind, &it.namespace, &it.name))
+}
+
+/// The one that its templaters see, and that its objects get if they name none.
+pub(crate) fn release_namespace(member: &Member) -> &str {
+    let target = &member.spec.target;
+    let all = [
+        &target.release_namespace,
+        &target.default_namespace,
+        &target.namespace,
+    ];
+    (all.into_iter().find_map(Option::as_deref)).unwrap_or("default")
 }
 
 pub fn has_objects(member: &Member) -> bool {
@@ -120,7 +131,11 @@ impl Inputs {
             bail!("{error}");
         }
         let fetched = self.resolve(member, sources).await?.download().await?;
-        Ok(fetched.renderer(events).await?.knowing(self.decrypted()))
+        let mut known = self.decrypted();
+        if !member.incomplete.is_empty() {
+            Arc::make_mut(&mut known).is_partial = true;
+        }
+        Ok(fetched.renderer(events).await?.knowing(known))
     }
 
     /// So that the reader sees the very files that its apps will get.
@@ -186,15 +201,9 @@ impl Inputs {
             .renderer_from(member, sources, &self.warnings_of(member))
             .await?;
         let (spec, target) = (&member.spec, &member.spec.target);
-        let namespaces = [
-            &target.release_namespace,
-            &target.default_namespace,
-            &target.namespace,
-        ];
-        let namespace = namespaces.into_iter().find_map(Option::as_deref);
         let target = Target {
             app: target.release_name.as_ref().unwrap_or(&spec.name).clone(),
-            namespace: namespace.unwrap_or("default").into(),
+            namespace: release_namespace(member).into(),
             kube_version: self.kube_version.clone(),
             ..Target::default()
         };

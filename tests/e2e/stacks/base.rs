@@ -154,7 +154,7 @@ fn a_warm_cache_leaves_only_the_apps_that_have_read_what_changed() {
         test.write(&format!("{name}/c.yaml"), settings(name, "1"));
         test.write(
             &format!("{name}/kustomization.yaml"),
-            format!("resources: [c.yaml{more}]"),
+            format!("namePrefix: {name}-\nresources: [c.yaml{more}]"),
         );
         let own = json!({"git": {"url": "http://127.0.0.1:1/own.git"}, "path": ""});
         apps[name] = json!({"sources": [own], "steps": [{"name": "kustomize", "paths": [name]}]});
@@ -194,6 +194,25 @@ fn a_warm_cache_leaves_only_the_apps_that_have_read_what_changed() {
         .succeeds()
         .stdout_has("# Source: shared/c.yaml"))
     .stderr_has("not among the stack's git repositories");
+}
+
+#[test]
+fn two_apps_cannot_render_one_object() {
+    let test = Test::offline();
+    let shared = "\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: shared}}";
+    test.write("a/c.yaml", settings("one", "1") + shared);
+    test.write("b/c.yaml", settings("two", "1") + shared);
+    let apps = json!({
+        "a": {"from": "a"}, "b": {"from": "b"},
+        "far": {"from": "a", "context": "far"}, "apart": {"from": "a", "namespace": "apart"},
+    });
+    write_stack(&test, apps);
+    branch(&test);
+    assert_eq!(diff(&test)["conflicts"], json!([]));
+    test.write("b/c.yaml", settings("one", "1") + shared);
+    (belay(&test, "diff").run().exits(1))
+        .stdout_has("one is in both app a and app b")
+        .stdout_has("; 1 conflict");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::changes::kit::define;
+use crate::recipes::sops::{encrypt, new_key};
 use crate::support::Test;
 use crate::support::manifests::{config_map, crd, deployment, object, secret, yaml};
 
@@ -107,6 +108,72 @@ fn a_checkout_is_rendered_from_the_root_down() {
     says(2, "objects", r#""chart":"1.0.0+1""#);
     says(3, "error", "apps/all.yaml:");
     says(3, "error", "`spec.shiny` is not supported");
+}
+
+#[test]
+fn no_diff_shows_a_secret_that_has_reached_a_config_map() {
+    let t = &Test::new();
+    let recipient = new_key(t, "key.txt");
+    let seal = |token: &str| {
+        let values = format!("size: {token}-size");
+        let entries = json!({"A": token, "B": "another-value"});
+        for (name, entries) in [
+            ("vars", entries),
+            ("values", json!({"values.yaml": values})),
+        ] {
+            let fields = json!({"metadata": {"namespace": t.namespace}, "stringData": entries});
+            let plain = yaml(&[object("v1", "Secret", name, fields)]);
+            let sealed = encrypt(t, &recipient, &plain, "--encrypted-regex ^stringData$ ");
+            t.write(&format!("repo/prod/{name}.yaml"), sealed);
+        }
+    };
+    seal("sesame-the-first");
+    t.write(
+        "repo/db/Chart.yaml",
+        "{apiVersion: v2, name: db, version: 1.0.0}",
+    );
+    let copies = [
+        ("size", "{{ .Values.size }}"),
+        ("loud", "{{ .Values.loud }}"),
+    ];
+    t.write(
+        "repo/db/templates/c.yaml",
+        yaml(&[config_map("db", &copies)]),
+    );
+    let from = |name| json!([{"kind": "Secret", "name": name}]);
+    let filled = json!({"postBuild": {"substituteFrom": from("vars")}});
+    t.write(
+        "repo/prod/apps.yaml",
+        yaml(&[kustomization(t, "apps", "./apps", filled)]),
+    );
+    let chart = json!({"spec": {"chart": "./db", "sourceRef": own_source()}});
+    let release =
+        json!({"chart": chart, "valuesFrom": from("values"), "values": {"loud": "${A^^}"}});
+    let write_apps = |url| {
+        let copies = config_map("copies", &[("url", url), ("part", "x${A:0:10}")]);
+        let release = resource(t, HELM, "HelmRelease", "db", release.clone());
+        t.write("repo/apps/all.yaml", yaml(&[copies, release]));
+    };
+    write_apps("db://u:${A}@db");
+    t.commit("repo");
+    let stack = |words: &str| {
+        let call = t.belay(&["stack"]).args(words.split(' '));
+        let run = call
+            .args(["-f=repo/prod", "-n", &t.namespace])
+            .run()
+            .succeeds();
+        run.never_says("sesame").never_says("SESAME")
+    };
+    stack("deploy -y -c --secret-input=key.txt");
+    stack("diff").stdout_has("db://u:(secret, not compared)@db");
+    stack("diff --base=HEAD").stdout_has("apps is incomplete");
+    write_apps("db://u:${B}@db");
+    stack("diff --base=HEAD").stdout_has("db://u:(secret, changed)@db");
+    write_apps("db://u:${A}@db");
+    seal("sesame-the-second");
+    for words in ["diff", "diff --base=HEAD"] {
+        stack(&format!("{words} --secret-input=key.txt")).stdout_has("db://u:(secret, changed)@db");
+    }
 }
 
 fn owned(t: &Test, mut object: Value, group: &str, name: &str) -> Value {

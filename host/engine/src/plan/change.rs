@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use belay_cluster::Resource;
-use belay_manifest::{Object, ObjectId, Origin, mask_secrets};
+use belay_manifest::{Earlier, Object, ObjectId, Origin, mask_pair};
 use serde::{Deserialize, Serialize};
 
 use super::{Fate, Member, Plan};
@@ -129,6 +129,8 @@ impl Change {
 
     pub(super) fn of(member: &Member, plan: &Plan) -> Self {
         let redactor = &plan.redactor;
+        let doubt = (redactor.is_partial && member.op == Op::Update)
+            .then(|| "it may differ only by what the app lacks".into());
         Self {
             data: plan.data.fates.get(&member.id).map(|(fate, _)| *fate),
             id: member.id.clone(),
@@ -138,6 +140,7 @@ impl Change {
                 .notes
                 .iter()
                 .map(|note| redactor.own_text(note))
+                .chain(doubt)
                 .collect(),
             unchecked: member
                 .unchecked
@@ -169,9 +172,7 @@ impl Plan {
 
     pub(super) fn masked(&self, mut before: Object, mut after: Object) -> [Object; 2] {
         self.owner.policy.mask(&mut before, &mut after);
-        mask_secrets(&mut before, &mut after);
-        self.redactor.manifest(&mut before.0);
-        self.redactor.manifest(&mut after.0);
+        mask_pair([&mut before, &mut after], Earlier::Live, &[&self.redactor]);
         [before, after]
     }
 }

@@ -65,6 +65,12 @@ pub struct Secrets {
     pub lines: BTreeSet<String>,
     /// What it would have taken to decrypt the files that have placeholders instead.
     pub lacks: BTreeSet<String>,
+    /// Those of `values` that a templater says it has made from secrets.
+    pub derived: BTreeSet<String>,
+    /// The app's spec was made without something that may have held secrets.
+    pub is_partial: bool,
+    /// A reader has put the secret values into the app's spec, and the next spec may not have them.
+    pub is_from_reader: bool,
 }
 
 impl Secrets {

@@ -1,6 +1,6 @@
 //! Keeps what went into a render from Secrets, or was decrypted in it, out of every message.
 
-use belay_manifest::{Object, Reader, Redactor};
+use belay_manifest::{Object, Reader, Redactor, SHORTEST_IN_MANIFESTS};
 
 use super::ciphertext::leaves;
 use super::decryptor::Secrets;
@@ -12,12 +12,30 @@ pub fn learn<'a>(redactor: &mut Redactor, files: impl IntoIterator<Item = &'a Ve
         redactor.learn_value(file);
         let documents = Reader::new(true).values("", &String::from_utf8_lossy(file));
         for document in documents.unwrap_or_default() {
-            match document["apiVersion"].is_string() && document["kind"].is_string() {
+            match is_manifest(&document) {
                 true => redactor.learn(&Object(document)),
                 false => leaves(&document, &mut |it| redactor.learn_value(it.as_bytes())),
             }
         }
     }
+}
+
+/// The values in those of `files` that are no manifests, if they are long enough to be masked anywhere.
+pub fn long_values(files: &[Vec<u8>]) -> Vec<String> {
+    let mut values = Vec::new();
+    for file in files {
+        let documents = Reader::new(true).values("", &String::from_utf8_lossy(file));
+        let documents = documents.unwrap_or_default();
+        for document in documents.iter().filter(|it| !is_manifest(it)) {
+            leaves(document, &mut |it| values.push(it));
+        }
+    }
+    values.retain(|it| it.len() >= SHORTEST_IN_MANIFESTS);
+    values
+}
+
+fn is_manifest(document: &serde_json::Value) -> bool {
+    document["apiVersion"].is_string() && document["kind"].is_string()
 }
 
 pub fn learn_decrypted(redactor: &mut Redactor, secrets: &Secrets) {

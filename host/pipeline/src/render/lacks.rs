@@ -1,9 +1,7 @@
 //! Tells a render that could not have something from one that is wrong.
 
 use belay_fetch::ErrorKind;
-
-/// What the `sops` plugin's placeholders start with, and how many hexadecimal digits follow.
-const PLACEHOLDER: (&str, usize) = ("encrypted", 11);
+use belay_manifest::placeholders;
 
 /// A failure, with what the render had done without until then.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +21,7 @@ impl Lacking {
         unfetched: Vec<String>,
     ) -> anyhow::Error {
         let (said, before) = (format!("{error:#}"), lacks.len());
-        let is_for_a_key = before > 0 && has_placeholder(&said);
+        let is_for_a_key = before > 0 && placeholders(&said).next().is_some();
         lacks.extend(unfetched.into_iter().filter(|it| said.contains(it)));
         let is_cause = is_for_a_key || lacks.len() > before;
         lacks.extend(is_for_a_key.then(|| format!("a placeholder will not do: {said}")));
@@ -53,12 +51,4 @@ pub(super) fn unfetched(error: &anyhow::Error) -> Option<String> {
         .chain()
         .filter_map(|it| it.downcast_ref::<belay_fetch::Error>());
     (causes.find(|it| it.kind() == ErrorKind::Offline)).map(ToString::to_string)
-}
-
-fn has_placeholder(text: &str) -> bool {
-    let (start, digits) = PLACEHOLDER;
-    let rests = text.split(start).skip(1);
-    rests
-        .filter_map(|it| it.get(..digits))
-        .any(|it| it.bytes().all(|it| it.is_ascii_hexdigit()))
 }

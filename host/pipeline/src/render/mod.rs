@@ -139,6 +139,7 @@ impl Rendering {
     pub fn hide_secrets(&self, redactor: &mut Redactor) {
         hidden::learn(redactor, &self.hidden);
         hidden::learn_decrypted(redactor, &self.decrypted);
+        redactor.is_partial |= self.decrypted.is_partial || !self.decrypted.lacks.is_empty();
     }
 
     fn note_decrypted(&mut self, decryptor: &Decryptor) {
@@ -430,6 +431,11 @@ impl Renderer {
         rendering.notes.extend(nested.notes);
 
         log.retain(|line| line.level == Level::Warn || self.plugins.log.is_verbose);
+        let derived = (result.iter()).flat_map(|it| belay_manifest::items(&it.about["secrets"]));
+        for value in derived.filter_map(|it| it.as_str()) {
+            rendering.decrypted.values.insert(value.into());
+            rendering.decrypted.derived.insert(value.into());
+        }
         let mut redactor = Redactor::default();
         let lacks = (result.iter()).flat_map(|it| belay_manifest::items(&it.about["lacks"]));
         let lacks = Vec::from_iter(lacks.filter_map(|it| it.as_str().map(String::from)));

@@ -105,7 +105,11 @@ impl AppRender {
         let looked_up = (secrets.iter().flat_map(text_values)).filter(|it| !own.contains(it));
         keep_copied(&mut self.memory.looked_up, looked_up, &draft);
         let decrypted = draft.rendering.decrypted.values.iter().cloned();
-        keep_copied(&mut self.memory.decrypted, decrypted, &draft);
+        let given = match draft.rendering.decrypted.is_from_reader {
+            true => super::hidden::long_values(&draft.rendering.hidden),
+            false => Vec::new(),
+        };
+        keep_copied(&mut self.memory.decrypted, decrypted.chain(given), &draft);
         Ok(draft)
     }
 

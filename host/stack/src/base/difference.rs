@@ -80,7 +80,7 @@ impl<'a> Side<'a> {
     }
 
     pub async fn complete(&mut self) {
-        if self.rendered.is_outline {
+        if self.rendered.outlined.is_some() {
             self.rendered = self.stack.inputs.render(&self.app.member).await.into();
         }
     }

@@ -6,16 +6,17 @@
 mod commit;
 mod difference;
 mod outline;
+mod overlaps;
 mod pairs;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use belay_engine::Events;
 use belay_fetch::{Checkout, Snapshot, Source};
-use belay_manifest::Redactor;
+use belay_manifest::{Redactor, at_most};
 use belay_pipeline::input::{Confinement, Sources};
 use futures::{StreamExt, stream};
 
@@ -26,6 +27,8 @@ use crate::repository::in_checkout;
 use crate::{Request, Selector, Stack, renders_at_once};
 use difference::Side;
 use pairs::Pair;
+
+const MOST_NAMED: usize = 10;
 
 /// What is to be compared.
 pub struct Question<'a> {
@@ -41,6 +44,10 @@ pub struct Comparison {
     /// Those of the head in their order, and then the removed ones.
     pub differences: Vec<Difference>,
     pub unchanged: usize,
+    /// The titles of those among the unchanged that have done without something.
+    pub incomplete: Vec<String>,
+    /// A line for each object that two apps of the head render and cannot share.
+    pub conflicts: Vec<String>,
     /// What makes it less than the whole truth. Safe to show.
     pub caveats: Vec<String>,
     /// For how many apps a templater has run, as the cache did not have its result.
@@ -84,6 +91,8 @@ impl Comparison {
             base,
             differences: Vec::new(),
             unchanged: 0,
+            incomplete: Vec::new(),
+            conflicts: Vec::new(),
             caveats,
             rendered: 0,
         };
@@ -96,26 +105,48 @@ impl Comparison {
         let secrets = LazyLock::new(|| secrets_in(stacks));
         let [base_lock, lock] = stacks.map(|it| it?.inputs.lock.text());
         let has_same_pins = base_lock == lock;
-        let renders =
-            stream::iter(chosen(stacks, question)?).map(|it| sides(stacks, it, has_same_pins));
+        let apps = stacks[1].map_or(&[][..], |it| &it.apps[..]);
+        let mut claims = Vec::from_iter(apps.iter().map(|app| {
+            let placed = |it| overlaps::placed_claims(&app.member, it);
+            app.rendered().map(placed).unwrap_or_default()
+        }));
+        let pairs = chosen(stacks, question)?;
+        let places = HashSet::from_iter(pairs.iter().filter_map(|it| it[1]));
+        let mut lacking = BTreeMap::<String, Vec<String>>::new();
+        let renders = stream::iter(pairs)
+            .map(|it| async move { (it[1], sides(stacks, it, has_same_pins).await) });
         let mut renders = std::pin::pin!(renders.buffered(renders_at_once()));
-        while let Some(sides) = renders.next().await {
-            let Some([base, head]) = sides else {
-                self.unchanged += 1;
+        while let Some((place, ([base, head], is_same))) = renders.next().await {
+            if let Some((place, head)) = place.zip(head.as_ref()) {
+                claims[place] = overlaps::placed_claims(&head.app.member, &head.rendered);
+            }
+            if !is_same
+                && let Some(it) = difference::between(base.as_ref(), head.as_ref(), &secrets)
+            {
+                self.differences.push(it);
                 continue;
-            };
-            let difference = difference::between(base.as_ref(), head.as_ref(), &secrets);
-            match (
-                difference,
-                head.and_then(|it| Some((it.app.title(), it.problem()?))),
-            ) {
-                (Some(difference), _) => self.differences.push(difference),
-                (None, Some((title, problem))) => self.caveats.push(format!(
+            }
+            let Some(head) = head else { continue };
+            let (title, lacks) = (head.app.title(), head.lacks());
+            if let Some(problem) = head.problem().filter(|_| !is_same) {
+                self.caveats.push(format!(
                     "{title} is not compared, as neither side can be rendered: {problem}"
-                )),
-                (None, None) => self.unchanged += 1,
+                ));
+                continue;
+            }
+            self.unchanged += 1;
+            if !lacks.is_empty() {
+                self.incomplete.push(title.clone());
+                lacking.entry(lacks.join("; ")).or_default().push(title);
             }
         }
+        self.conflicts = overlaps::among(apps, &claims, &places);
+        self.caveats
+            .extend(lacking.into_iter().map(|(lacks, titles)| {
+                let verb = if titles.len() == 1 { "is" } else { "are" };
+                let titles = at_most(MOST_NAMED, titles).join(", ");
+                format!("{titles} {verb} incomplete, so a change may not show: {lacks}")
+            }));
         for (stack, change) in stacks.into_iter().zip([Change::Added, Change::Removed]) {
             let mut renders = (stack.iter().flat_map(|it| &it.apps)).filter_map(|it| it.rendered());
             if renders.any(|it| it.error.is_some())
@@ -134,27 +165,27 @@ impl Comparison {
 /// At the base, if it can be read there, and at the head.
 type Stacks<'a> = [Option<&'a Arc<Stack>>; 2];
 
-/// Each rendered, unless it takes less to tell that they are the same.
+/// Each rendered, unless it takes less to tell that they are the same, and whether it did.
 async fn sides(
     stacks: Stacks<'_>,
     pair: Pair,
     has_same_pins: bool,
-) -> Option<[Option<Side<'_>>; 2]> {
+) -> ([Option<Side<'_>>; 2], bool) {
     let mut sides = [0, 1].map(|it| Some(Side::of(stacks[it]?, pair[it]?)));
     if matches!(&sides, [Some(base), Some(head)] if has_same_pins && head.fetches_same_as(base)) {
-        return None;
+        return (sides, true);
     }
     // One after the other, so that the second finds the first one's work in the cache.
     for side in sides.iter_mut().flatten() {
         side.outline().await;
     }
     if matches!(&sides, [Some(base), Some(head)] if head.has_outline_of(base)) {
-        return None;
+        return (sides, true);
     }
     for side in sides.iter_mut().flatten() {
         side.complete().await;
     }
-    Some(sides)
+    (sides, false)
 }
 
 fn locate(entry: &str) -> Result<(Checkout, String)> {

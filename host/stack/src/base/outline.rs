@@ -3,6 +3,7 @@
 //! Such an app needs only an outline: what tells it from the other side's, and what a reader
 //! wants to see of it. Only an app that is made from the checkout alone has one.
 
+use belay_engine::Claim;
 use belay_fetch::{Footprint, Look};
 use belay_manifest::{Document, Object, Origin as Place, digest};
 use belay_pipeline::StackReader;
@@ -21,6 +22,7 @@ struct Outline {
     /// Each with its file and line.
     objects: Vec<(String, usize, Value)>,
     lacks: Vec<String>,
+    claims: Vec<Claim>,
 }
 
 pub(super) fn all_values(spec: &AppSpec) -> impl Iterator<Item = &Values> + Clone {
@@ -44,7 +46,12 @@ impl Inputs {
         let identity = |looks: &[Look]| Some(format!("{key} {}", snapshot.digest_of(looks)?));
         let mut known: Vec<Vec<Look>> = cache.recall(&key).unwrap_or_default();
         for identity in known.iter().filter_map(|it| identity(it)) {
-            if let Some(Outline { objects, lacks }) = cache.recall(&identity) {
+            if let Some(Outline {
+                objects,
+                lacks,
+                claims,
+            }) = cache.recall(&identity)
+            {
                 let documents = objects.into_iter().map(|(file, line, object)| Document {
                     origin: Place::new(file, line),
                     object: Object(object),
@@ -53,7 +60,7 @@ impl Inputs {
                     documents: documents.collect(),
                     lacks,
                     identity: Some(identity),
-                    is_outline: true,
+                    outlined: Some(claims),
                     ..Rendered::default()
                 };
             }
@@ -75,7 +82,15 @@ impl Inputs {
                 )
             });
             let (objects, lacks) = (objects.collect(), rendered.lacks.clone());
-            cache.store(identity, &Outline { objects, lacks });
+            let claims = super::overlaps::claims_in(&rendered.documents);
+            cache.store(
+                identity,
+                &Outline {
+                    objects,
+                    lacks,
+                    claims,
+                },
+            );
             if !known.contains(&looks) {
                 known.insert(0, looks);
                 known.truncate(MOST_FOOTPRINTS);

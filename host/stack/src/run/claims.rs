@@ -23,6 +23,15 @@ pub fn conflicts<'a>(
     found
 }
 
+/// Of one of [`conflicts`], with the titles of its apps.
+pub fn describe(id: &ObjectId, [first, second]: [&str; 2]) -> String {
+    let how = match is_container(id) {
+        true => ", with different content",
+        false => "",
+    };
+    format!("{id} is in both app {first} and app {second}{how}")
+}
+
 /// Whether `id` is in the Namespace `container`, or of the group of that CRD.
 pub fn holds(container: &ObjectId, id: &ObjectId) -> bool {
     match container.kind.as_str() {

@@ -7,7 +7,7 @@
 //! Nothing is written before [`Run::execute`]. Each app goes through the pipeline as it would
 //! alone, but knows of its [`belay_engine::Siblings`].
 
-mod claims;
+pub(crate) mod claims;
 mod clusters;
 mod execute;
 mod foresight;

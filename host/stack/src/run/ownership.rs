@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use belay_engine::{Sibling, Siblings, is_container};
+use belay_engine::{Sibling, Siblings};
 use belay_manifest::at_most;
 use belay_spec::Presence;
 
-use super::claims::conflicts;
+use super::claims::{conflicts, describe};
 use super::planning::Setbacks;
 use super::task::Task;
 use super::{Job, MOST_NAMED, Run, State};
@@ -136,13 +136,7 @@ impl Run {
         }
         let mut found = BTreeMap::<usize, Vec<String>>::new();
         for (id, pair) in clusters.into_values().flat_map(conflicts) {
-            let [first, second] = pair.map(|it| &self.jobs[it].row.title);
-            let how = if is_container(id) {
-                ", with different content"
-            } else {
-                ""
-            };
-            let line = format!("{id} is in both app {first} and app {second}{how}");
+            let line = describe(id, pair.map(|it| self.jobs[it].row.title.as_str()));
             for at in pair.into_iter().filter(|it| self.jobs[*it].is_due()) {
                 found.entry(at).or_default().push(line.clone());
             }

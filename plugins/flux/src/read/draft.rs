@@ -71,9 +71,19 @@ impl Draft<'_> {
 
     /// The keys of a ConfigMap or a Secret. The error is what the app then lacks.
     pub fn data(&mut self, key: &Key, is_optional: bool) -> Result<Option<Data>, String> {
+        let (data, lack) = self.data_or_placeholders(key, is_optional)?;
+        lack.map_or(Ok(data), Err)
+    }
+
+    /// With what the app lacks, if some of the values could not be decrypted.
+    pub fn data_or_placeholders(
+        &mut self,
+        key: &Key,
+        is_optional: bool,
+    ) -> Result<(Option<Data>, Option<String>), String> {
         let Some(found) = self.find(key)? else {
             return match is_optional {
-                true => Ok(None),
+                true => Ok((None, None)),
                 false => Err(format!(
                     "{} is not in the repository, and no cluster has given it",
                     title(key)
@@ -98,13 +108,9 @@ impl Draft<'_> {
         let has_lacked = found
             .owner
             .is_some_and(|it| !self.tree.nodes[it].lacks.is_empty());
-        if has_lacked && data.values().any(|it| is_sealed(it)) {
-            return Err(format!(
-                "{} is encrypted, and there is no key for it",
-                title(key)
-            ));
-        }
-        Ok(Some(data))
+        let lack = (has_lacked && data.values().any(|it| is_sealed(it)))
+            .then(|| format!("{} is encrypted, and there is no key for it", title(key)));
+        Ok((Some(data), lack))
     }
 
     /// As [`Self::data`], and the app is incomplete without it.

@@ -74,13 +74,11 @@ impl Draft<'_> {
         let (post_build, mut layers) = (&resource.spec()["postBuild"], Vec::new());
         for reference in post_build["substituteFrom"].items() {
             let key = resource.key_of(reference["kind"].text(), reference);
-            match self.data(&key, reference["optional"] == true) {
-                Ok(data) => layers.extend(data.map(|it| (key.1 == "Secret", it))),
-                Err(lack) => {
-                    self.made.doubts.push(lack.clone());
-                    self.made.incomplete.push(lack);
-                }
-            }
+            let found = self.data_or_placeholders(&key, reference["optional"] == true);
+            let (data, lack) = found.unwrap_or_else(|lack| (None, Some(lack)));
+            layers.extend(data.map(|it| (key.1 == "Secret", it)));
+            self.made.doubts.extend(lack.clone());
+            self.made.incomplete.extend(lack);
         }
         let given = post_build["substitute"].entries();
         layers.push((

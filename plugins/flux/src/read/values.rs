@@ -16,7 +16,12 @@ impl Draft<'_> {
         for reference in resource.spec()["valuesFrom"].items() {
             let key = resource.key_of(reference["kind"].text(), reference);
             let (is_optional, is_secret) = (reference["optional"] == true, key.1 == "Secret");
-            let Some(mut data) = self.needed(&key, is_optional) else {
+            let found = self.data_or_placeholders(&key, is_optional);
+            let (data, lack) = found.unwrap_or_else(|lack| (None, Some(lack)));
+            // A placeholder can stand for one value, but not for a file of them.
+            let is_usable = lack.is_none() || !reference["targetPath"].text().is_empty();
+            self.made.incomplete.extend(lack);
+            let Some(mut data) = data.filter(|_| is_usable) else {
                 continue;
             };
             let name = reference["valuesKey"].text_or("values.yaml");

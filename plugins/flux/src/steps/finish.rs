@@ -73,7 +73,7 @@ pub fn run(
         }
     }
     Ok(RenderResponse {
-        extra: json!({"lacks": finisher.lacks}).to_string(),
+        extra: json!({"lacks": finisher.lacks, "secrets": finisher.variables.derived}).to_string(),
         ..RenderResponse::manifests(files)
     })
 }
@@ -95,17 +95,25 @@ fn namespace(request: &RenderRequest, host: &mut dyn Host) -> Option<TextFile> {
 /// Those from Secrets come as values, so that the host masks them.
 fn variables(request: &RenderRequest, settings: &Value) -> Result<Variables, Failure> {
     let mut layers = vec![settings["variables"].clone()];
+    let mut secrets = Vec::new();
     for layer in &request.values {
         let ValueLayer::File(file) = layer else {
             return Err(Failure::new("flux takes no values"));
         };
-        layers.push(map_in(&file.name, file.text.as_bytes())?["variables"].take());
+        let mut given = map_in(&file.name, file.text.as_bytes())?;
+        let own = given["variables"].entries().map(|it| it.1);
+        secrets.extend(
+            own.chain(given["hidden"].items())
+                .map(|it| it.text().to_owned()),
+        );
+        layers.push(given["variables"].take());
     }
     let values = layers.iter().flat_map(Loose::entries);
     Ok(Variables {
         values: values
             .map(|(name, it)| (name.clone(), it.text().into()))
             .collect(),
+        secrets,
         ..Variables::default()
     })
 }

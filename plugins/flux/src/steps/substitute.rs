@@ -19,6 +19,10 @@ pub struct Variables {
     pub values: BTreeMap<String, String>,
     /// Those that were asked for without a default, and became empty.
     pub unset: BTreeSet<String>,
+    /// The values that are from Secrets.
+    pub secrets: Vec<String>,
+    /// What operators have made of those, which the host would not recognize.
+    pub derived: BTreeSet<String>,
 }
 
 impl Variables {
@@ -117,7 +121,14 @@ impl Variables {
             _ if wants_length => value.len().to_string(),
             "" if has_default => first,
             _ => {
-                operate(operator, value, &first, second.as_deref()).unwrap_or_else(|| value.into())
+                let made = operate(operator, value, &first, second.as_deref());
+                // A short one would be found by chance.
+                let is_in_value =
+                    |it: &String| it == value || (it.len() >= 4 && value.contains(it));
+                if made.is_some() && self.secrets.iter().any(is_in_value) {
+                    self.derived.extend(made.clone());
+                }
+                made.unwrap_or_else(|| value.into())
             }
         })
     }

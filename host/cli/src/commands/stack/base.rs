@@ -1,6 +1,6 @@
 //! `--base`, which compares the working tree with an earlier commit and needs no cluster.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use belay_manifest::count;
 use belay_report::BranchView;
 use belay_stack::base::{Comparison, Question};
@@ -54,6 +54,11 @@ pub fn show(comparison: &Comparison, args: &Diff, session: &Session) -> Result<E
     let failures =
         differences.filter_map(|it| Some(format!("{}: {}", it.app.title(), it.error.as_ref()?)));
     end(&Vec::from_iter(failures))?;
+    ensure!(
+        comparison.conflicts.is_empty(),
+        "a deploy would refuse what two apps render: {}",
+        count(comparison.conflicts.len(), "conflict")
+    );
     Ok(
         match (
             args.display.diff_exit_status,
