@@ -19,7 +19,7 @@ const MAYBE_CHANGED: &str = "(secret, maybe changed)";
 pub enum Earlier {
     /// It may hold secrets that no redactor knows.
     Live,
-    /// The redactors know what went into it.
+    /// The redactor knows what went into it.
     Rendered,
 }
 
@@ -32,14 +32,14 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = &str> {
         .filter(move |it| it[start.len()..].bytes().all(|it| it.is_ascii_hexdigit()))
 }
 
-/// Hides what `redactors` know, and the earlier value of a field that now holds such a thing.
-pub fn mask_pair(states: [&mut Object; 2], earlier: Earlier, redactors: &[&Redactor]) {
+/// Hides what `redactor` knows, and the earlier value of a field that now holds such a thing.
+pub fn mask_pair(states: [&mut Object; 2], earlier: Earlier, redactor: &Redactor) {
     let [before, after] = states;
     mask_secrets(before, after);
     let is_live = earlier == Earlier::Live;
-    let is_blind = is_live && redactors.iter().any(|it| it.is_partial);
+    let is_blind = is_live && redactor.is_partial;
     let masker = Masker {
-        redactors,
+        redactor,
         is_live,
         is_blind,
     };
@@ -53,7 +53,7 @@ pub fn mask_pair(states: [&mut Object; 2], earlier: Earlier, redactors: &[&Redac
 }
 
 struct Masker<'a> {
-    redactors: &'a [&'a Redactor],
+    redactor: &'a Redactor,
     is_live: bool,
     /// The new state was made without some of its input, so any old value may be a secret.
     is_blind: bool,
@@ -61,7 +61,7 @@ struct Masker<'a> {
 
 impl Masker<'_> {
     fn redact(&self, value: &mut Value) {
-        self.redactors.iter().for_each(|it| it.manifest(value));
+        self.redactor.manifest(value);
     }
 
     fn holds_secret(&self, value: &Value) -> bool {
@@ -235,7 +235,7 @@ mod tests {
             redactor.learn_value(b"known-secret-1");
             redactor.learn_value(b"known-secret-2");
             let mut states = [0, 1].map(|it| Object(json!({"spec": given[it]})));
-            mask_pair(states.each_mut(), earlier, &[&redactor]);
+            mask_pair(states.each_mut(), earlier, &redactor);
             assert_eq!(
                 json!(states.map(|mut it| it.0["spec"].take())),
                 want,

@@ -155,6 +155,14 @@ impl Redactor {
             .extend(spellings.filter(|it| short.contains(&it.len())));
     }
 
+    /// Masking with one after the other would leave the rest of a value that starts like another.
+    pub fn learn_from(&mut self, other: &Self) {
+        self.matcher.take();
+        self.pieces.extend(other.pieces.iter().cloned());
+        self.long.extend(other.long.iter().cloned());
+        self.short.extend(other.short.iter().cloned());
+    }
+
     fn knows_number(&self, number: String) -> bool {
         let mut spellings = as_floats(&number).into_iter().chain([number]);
         spellings.any(|it| match it.len() < SHORTEST_IN_MANIFESTS {

@@ -140,7 +140,7 @@ pub fn compare_documents(
         }
     }
     pairs.retain(|_, [before, after]| before != after);
-    let redactors = [redactors, &[&own]].concat();
+    redactors.iter().for_each(|it| own.learn_from(it));
     let changes = pairs.into_iter().map(|((id, _), [mut before, mut after])| {
         let op = match (before.0.is_null(), after.0.is_null()) {
             (true, _) => Op::Create,
@@ -148,7 +148,7 @@ pub fn compare_documents(
             _ => Op::Update,
         };
         masks.apply(&mut before, &mut after);
-        mask_pair([&mut before, &mut after], Earlier::Rendered, &redactors);
+        mask_pair([&mut before, &mut after], Earlier::Rendered, &own);
         RevisionChange {
             id,
             op,

@@ -172,7 +172,7 @@ impl Plan {
 
     pub(super) fn masked(&self, mut before: Object, mut after: Object) -> [Object; 2] {
         self.owner.policy.mask(&mut before, &mut after);
-        mask_pair([&mut before, &mut after], Earlier::Live, &[&self.redactor]);
+        mask_pair([&mut before, &mut after], Earlier::Live, &self.redactor);
         [before, after]
     }
 }

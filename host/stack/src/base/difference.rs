@@ -231,9 +231,10 @@ pub(super) fn between(
         (base, None) => (Change::Removed, base?, None),
     };
     let own = [base, head].into_iter().flatten();
-    let redactors = Vec::from_iter(own.map(|it| &it.rendered.redactor).chain([&**secrets]));
+    let mut redactor = Redactor::clone(secrets);
+    own.for_each(|it| redactor.learn_from(&it.rendered.redactor));
     for state in settings.iter_mut().flatten() {
-        redactors.iter().for_each(|it| it.manifest(&mut state.0));
+        redactor.manifest(&mut state.0);
     }
     // No deploy deletes what such an app has.
     let is_unknown = problem.is_some() || head.is_some_and(|it| it.app.is(Presence::Skipped));
@@ -241,7 +242,7 @@ pub(super) fn between(
         Some(side) => side.rendered.documents.clone(),
         None => Vec::new(),
     });
-    let (objects, unmaskable) = match compare_documents(documents, &redactors) {
+    let (objects, unmaskable) = match compare_documents(documents, &[&redactor]) {
         Ok(objects) => (objects, None),
         Err(error) => (Vec::new(), Some(format!("{error:#}"))),
     };
