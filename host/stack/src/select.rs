@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::{App, Stack};
 
@@ -60,11 +60,21 @@ impl Stack {
     pub fn select(&self, selectors: &[Selector], with_needs: bool) -> Result<Vec<usize>> {
         let is_chosen = |app| selectors.is_empty() || selectors.iter().any(|it| it.selects(app));
         let mut chosen = Vec::from_iter(self.apps.iter().map(is_chosen));
-        ensure!(
-            chosen.contains(&true),
-            "no app of the stack matches {}; `belay stack list` shows their labels",
-            Vec::from_iter(selectors.iter().map(|it| format!("-l {}", it.text))).join(" ")
-        );
+        if !chosen.contains(&true) {
+            let flags = Vec::from_iter(selectors.iter().map(|it| format!("-l {}", it.text)));
+            // An app that makes apps has made none if it failed.
+            let failed = self
+                .apps
+                .iter()
+                .find_map(|it| Some((it.title(), it.rendered()?.error.as_ref()?)));
+            let advice = match failed {
+                Some((title, error)) => {
+                    format!("{title} may be the one that makes it, and has failed: {error}")
+                }
+                None => "`belay stack list` shows their labels".into(),
+            };
+            bail!("no app of the stack matches {}; {advice}", flags.join(" "));
+        }
         for (place, app) in self.apps.iter().enumerate().rev() {
             if with_needs && chosen[place] {
                 app.needs.iter().for_each(|it| chosen[*it] = true);

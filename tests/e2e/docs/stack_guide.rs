@@ -1,7 +1,19 @@
-//! The guide to stacks, on the example that it walks through.
+//! The pages on stacks. The guide runs on the example that it walks through.
 
 use super::{Page, copy_examples};
 use crate::support::Test;
+
+#[test]
+fn the_lock_file_of_the_reference_can_be_read() {
+    let test = Test::offline();
+    let page = Page::open(&test, "docs/reference/stack-sources.md");
+    let page = page.with("charts.example.com", "127.0.0.1:1");
+    page.save("format: 1", "belay.lock");
+    let stack = "{apps: {db: {chart: db, repo: 'https://127.0.0.1:1', version: ^2}}}";
+    test.write("stack.yaml", stack);
+    let render = test.belay_alone(&["stack", "render", "--offline"]).run();
+    render.fails().stderr_has("stack lock").stderr_has("^2");
+}
 
 #[test]
 #[cfg_attr(no_node, ignore = "needs a node")]

@@ -127,6 +127,16 @@ fn parse(name: &str, text: &str, request: &Request, directory: &Path) -> Result<
         file: name.into(),
         line: root.as_ref().map(|root| line_of(root, path)),
     };
+    let sections = ["apps", "environments"].map(|it| root.as_ref().and_then(|root| root.get(it)));
+    for [key, _] in sections.iter().flatten().flat_map(|it| it.entries()) {
+        let (written, read) = (key.text().unwrap_or_default(), key.json_key());
+        if let Some(read) = read.ok().filter(|it| it != written) {
+            bail!(
+                "{name}:{}: YAML reads `{written}` as `{read}`; put it in quotes",
+                key.line
+            );
+        }
+    }
     let file: StackFile = serde_path_to_error::deserialize(value).map_err(|error| {
         let keys = Vec::from_iter(error.path().iter().map(|segment| match segment {
             Segment::Seq { index } => index.to_string(),

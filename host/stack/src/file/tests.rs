@@ -96,6 +96,11 @@ fn bad_input_is_named_with_its_line() {
             Some("qa"),
             "s.yaml:12: there is no environment `qa`; there are: dev, prod",
         ),
+        (
+            "apps:\n  on: {from: a}\n",
+            None,
+            "s.yaml:2: YAML reads `on` as `true`",
+        ),
         ("# nothing\n", None, "s.yaml: the stack file is empty"),
         (
             "apps: {}\n---\napps: {}\n",
