@@ -115,9 +115,9 @@ mod tests {
         let cascading = format!("{ARGO_FINALIZER}/background");
         #[rustfmt::skip]
         let cases = [
-            (kustomization, json!({"prune": true}), "", "a__b"),
+            (kustomization, json!({"prune": true}), "", "a:b"),
             (kustomization, json!({"prune": false}), "", "nothing"),
-            (kustomization, json!({"prune": false, "deletionPolicy": "Delete"}), "", "a__b"),
+            (kustomization, json!({"prune": false, "deletionPolicy": "Delete"}), "", "a:b"),
             (kustomization, json!({"prune": true, "deletionPolicy": "Orphan"}), "", "nothing"),
             (kustomization, json!({"prune": true, "suspend": true}), "", "nothing"),
             (release, json!({}), "", "helm.toolkit.fluxcd.io/name=db"),
