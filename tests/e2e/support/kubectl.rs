@@ -9,7 +9,9 @@ use super::{Test, manifests};
 impl Test {
     pub fn kubectl(&self, args: &[&str]) -> Call {
         let cache = self.cluster().dir().join("kubectl-cache");
-        self.call("kubectl").env("KUBECACHEDIR", cache).args(args)
+        // Tests call it thousands of times, and collecting garbage is a sixth of its short life.
+        let call = self.call("kubectl").env("GOGC", "off");
+        call.env("KUBECACHEDIR", cache).args(args)
     }
 
     /// The object, with its `managedFields`.
