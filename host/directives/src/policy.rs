@@ -164,6 +164,10 @@ impl Policy for AppPolicy {
         other_tools::reconciler(live).filter(|it| !self.stopped.contains(it))
     }
 
+    fn release<'a>(&self, live: &'a Object) -> Option<(&'a str, &'a str)> {
+        crate::helm::release_of(live)
+    }
+
     fn request_to_keep_data(&self, live: &Object) -> Option<Value> {
         let key = format!("{}{KEEP_DATA}", PREFIXES[0]);
         (APPS.contains(&live.group_kind()) && live.annotation(&key) != Some("true"))

@@ -26,6 +26,9 @@ pub trait Policy: Send + Sync {
     /// Likewise the controller that keeps applying `live`, which no takeover gets around.
     fn reconciler(&self, live: &Object) -> Option<String>;
 
+    /// The namespace and name of the release of Helm's that has marked `live`.
+    fn release<'a>(&self, live: &'a Object) -> Option<(&'a str, &'a str)>;
+
     /// If `live` stands for another app, a merge patch that has its deletion keep that app's data.
     fn request_to_keep_data(&self, live: &Object) -> Option<Value>;
 

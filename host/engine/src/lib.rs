@@ -32,7 +32,7 @@ pub use error::{Error, Problem};
 pub use event::{Diagnosis, Event, Events, Failure, LastSeen, Relation, Summary};
 pub use hand_over::NewOwner;
 pub use logs::{LogChoice, LogLine, LogOptions};
-pub use plan::siblings::{Claim, Forecast, Sibling, Siblings, is_container};
+pub use plan::siblings::{AbsentRelease, Claim, Forecast, Sibling, Siblings, is_container};
 pub use plan::{Baseline, Change, Fate, Goal, Op, Plan, PlanOptions, Sighting, Write};
 pub use run::{ApplyOptions, RunOptions, WaitOptions, release, trim_history};
 

@@ -104,6 +104,10 @@ impl Policy for NoRules {
         None
     }
 
+    fn release<'a>(&self, _: &'a Object) -> Option<(&'a str, &'a str)> {
+        None
+    }
+
     fn request_to_keep_data(&self, _: &Object) -> Option<Value> {
         None
     }

@@ -33,6 +33,10 @@ pub struct Member {
     /// For selectors, beside `name` and `namespace`.
     pub labels: BTreeMap<String, String>,
     pub presence: Presence,
+    /// Why no prune may delete it once it has left the stack, if so.
+    pub stays: Option<String>,
+    /// The `id` of the app among whose objects it is declared. It is pruned only as one of those would be.
+    pub parent: Option<String>,
     /// What it lacks. It is rendered and compared all the same, but not deployed.
     pub incomplete: Vec<String>,
     /// Why it cannot be rendered at all.

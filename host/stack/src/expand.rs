@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use belay_engine::Events;
-use belay_manifest::{MAX_INPUT_BYTES, Redactor, decode, digest};
+use belay_manifest::{MAX_INPUT_BYTES, Redactor, clipped, decode, digest};
 use belay_pipeline::input::Sources;
 use belay_pipeline::{ReaderSetting, StackReader};
 use belay_sandbox::{RenderedApp, RenderedObject, TextFile};
@@ -24,6 +24,8 @@ use crate::{App, Inputs, Rendered, Request, Stack, file, order, renders_at_once}
 pub const MOST_APPS: usize = 5000;
 /// Of calls to a reader. Each level of apps that make apps takes one or two.
 pub const MOST_ROUNDS: usize = 32;
+/// Of why an app stays, which is stored for each.
+const MAX_REASON_BYTES: usize = 200;
 
 /// By the app's id, each with a digest of what it was made from.
 type Renders = HashMap<String, (String, Arc<Rendered>)>;
@@ -199,7 +201,9 @@ fn checked(
     admit(&mut spec, &reach)?;
     for member in &mut spec.apps {
         let said = member.error.iter_mut().chain(&mut member.incomplete);
+        let said = said.chain(&mut member.stays);
         said.for_each(|it| *it = belay_fetch::without_url_tokens(&redactor.text(it)));
+        member.stays = (member.stays.take()).map(|it| clipped(&it, MAX_REASON_BYTES));
     }
     Ok(spec)
 }

@@ -17,6 +17,7 @@ mod repository;
 pub mod run;
 mod select;
 mod stand_ins;
+pub mod staying;
 
 use std::sync::Arc;
 

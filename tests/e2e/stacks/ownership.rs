@@ -56,6 +56,23 @@ fn an_object_that_moves_is_handed_over() {
     let run = stack(&t, "deploy -y -l b").run().succeeds();
     run.stdout_has("it may have moved to app a");
     assert!(lives(&t, "configmap/moved"));
+    let run = stack(&t, "delete -y -l b").run().fails().leaves_no_trace();
+    run.stdout_has("may have moved to app a");
+
+    place("a");
+    stack(&t, "delete -y -l b").run().succeeds();
+    assert!(lives(&t, "pvc/data") && !t.exists("configmap/b"));
+    stack(&t, "deploy -y -l a").run().succeeds();
+    assert_eq!(uids(), before);
+
+    // Only the data moves, which no plan would delete.
+    let apps = [
+        ("a", json!({}), vec![map("a"), map("moved")]),
+        ("b", json!({}), vec![claim("data")]),
+    ];
+    write(&t, &apps);
+    let run = stack(&t, "diff -l a").run().stdout_has("passes to app b");
+    run.never_says("--dangerous-allow-data-loss");
 }
 
 #[test]

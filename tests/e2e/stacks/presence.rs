@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::kit::{chart, stack, states};
-use crate::changes::kit::{account, lives, map, role_and_binding};
+use crate::changes::kit::{account, lives, map, role_and_binding, uid};
 use crate::data::claim;
 use crate::support::Test;
 use crate::support::manifests::{namespace, object, yaml};
@@ -27,9 +27,9 @@ fn write_for_flux(t: &Test, apps: &[(&str, Value, Vec<Value>)]) {
     for (name, spec, objects) in apps {
         t.write(&format!("repo/{name}/all.yaml"), yaml(objects));
         let mut spec = spec.clone();
-        (spec["path"], spec["prune"]) = (json!(name), json!(true));
+        (spec["path"], spec["prune"]) = (json!(name), json!(spec["prune"] != false));
         spec["sourceRef"] = json!({"kind": "GitRepository", "name": "fleet"});
-        spec["wait"] = json!(true);
+        spec["wait"] = json!(spec["wait"] != false);
         root.push(resource("kustomize", "Kustomization", name, spec));
     }
     t.write("repo/root.yaml", yaml(&root));
@@ -141,4 +141,67 @@ fn an_absent_release_is_uninstalled_and_keeps_its_data() {
     assert!(lives(&t, "pvc/data") && !t.exists("configmap/db") && t.exists("configmap/web"));
     assert!(t.list(&["secrets", "-l", "name=db"]).is_empty());
     assert_eq!(deploy(false), "db=absent web=deleted");
+}
+
+#[test]
+fn a_release_that_helm_still_has_can_be_renamed() {
+    let t = &Test::new();
+    chart(
+        t,
+        "db",
+        &yaml(&[map("{{ .Release.Name }}"), map("db"), claim("data")]),
+    );
+    t.helm(&["install", "old", "./db"]).run().succeeds();
+    let uids = || ["configmap/db", "pvc/data"].map(|it| uid(t, it));
+    let before = uids();
+    let release = |name: &str| json!({"name": name, "chart": "./db", "namespace": t.namespace, "installed": name == "new"});
+    t.write(
+        "helmfile.yaml",
+        format!("releases: {}", json!([release("old"), release("new")])),
+    );
+    let run = stack(t, "deploy -y --json").run().succeeds();
+    assert!(states(&run).starts_with("old=deleted new="), "{run}");
+    run.never_says("helm uninstall");
+    assert!(uids() == before && lives(t, "pvc/data") && !t.exists("configmap/old"));
+    assert!(t.list(&["secrets", "-l", "name=old"]).is_empty());
+}
+
+#[test]
+fn a_prune_spares_what_flux_would() {
+    let t = &Test::new();
+    let spec = json!({"path": "child", "prune": true, "sourceRef": {"kind": "GitRepository", "name": "fleet"}});
+    let fields = json!({"metadata": {"namespace": t.namespace}, "spec": here(t, spec)});
+    let child = object(
+        "kustomize.toolkit.fluxcd.io/v1",
+        "Kustomization",
+        "child",
+        fields,
+    );
+    t.write("repo/child/all.yaml", yaml(&[map("child")]));
+    let app = |name, spec, objects| (name, here(t, spec), objects);
+    let apps = [
+        app("parent", json!({}), vec![map("own"), map("dropped"), child]),
+        app("orphan", json!({}), vec![map("orphan")]),
+        app("plain", json!({}), vec![map("plain")]),
+    ];
+    write_for_flux(t, &apps);
+    with_flux(t, "deploy -y").succeeds();
+    let mut apps = apps;
+    apps[1].1["deletionPolicy"] = json!("Orphan");
+    write_for_flux(t, &apps);
+    with_flux(t, "deploy -y -l name=plain").succeeds();
+
+    // The commit that removes them also turns pruning off.
+    let spec = json!({"prune": false, "wait": false});
+    write_for_flux(t, &[app("parent", spec, vec![map("own")])]);
+    let run = with_flux(t, "deploy -y --prune").succeeds();
+    let run = run.stdout_has("app parent above it does not prune; `belay delete -a child");
+    run.stdout_has("deletionPolicy: Orphan");
+    assert!(!t.exists("configmap/plain") && t.exists("configmap/dropped"));
+
+    let run = with_flux(t, "delete -y --prune").succeeds();
+    assert!(states(&run).starts_with("parent=deleted"), "{run}");
+    assert!(t.exists("configmap/child") && t.exists("configmap/orphan"));
+    let records = t.list(&["configmaps", "-l", "belay.dev/stack"]);
+    assert!(!json!(records).to_string().contains(r#"\"parent\":{"#));
 }

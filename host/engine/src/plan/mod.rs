@@ -157,11 +157,6 @@ impl Plan {
         self.members.iter().any(|member| member.op.is_change())
     }
 
-    /// Whether an object that has left the input stays in the app.
-    pub fn keeps_any(&self) -> bool {
-        self.members.iter().any(|member| member.op == Op::Keep)
-    }
-
     /// Whether its changes are no news, provided that its manifests are the newest revision's.
     pub(crate) fn only_repairs(&self) -> bool {
         let is_pruned = |it: &Member| it.op.is_removal() && !self.hooks.is_earlier_run(it);

@@ -53,8 +53,16 @@ impl Owner {
         let is_given = |label| self.siblings.gives(label, &live.id());
         self.rival(live)
             .filter(|_| !live.label(APP_LABEL).is_some_and(is_given))
+            .filter(|_| !self.is_of_absent_release(live))
             .filter(|_| !(self.may_take && self.policy.may_take(live)))
             .map(|rival| format!("it belongs to {rival}"))
+    }
+
+    fn is_of_absent_release(&self, live: &Object) -> bool {
+        let release = self.policy.release(live);
+        release.is_some_and(|it| self.siblings.absent_release(it).is_some())
+            && App::label_on(live).is_none()
+            && self.policy.reconciler(live).is_none()
     }
 
     /// The fields that pass to us if `live` is adopted, so that dropping them from a manifest removes them.

@@ -20,6 +20,7 @@ use crate::{Directives, Op};
 pub struct Siblings {
     /// Those of the same cluster, by their labels.
     pub apps: Arc<BTreeMap<String, Sibling>>,
+    pub releases: Arc<[AbsentRelease]>,
     /// An app whose objects are not known yet is supposed to give up what is asked of it.
     pub is_tentative: bool,
     /// An app that cannot be rendered, and so may be about to take any object.
@@ -33,6 +34,14 @@ pub struct Sibling {
     pub title: String,
     /// What it renders, if that is known.
     pub objects: Option<Arc<HashSet<ObjectId>>>,
+}
+
+/// A release of Helm's that the stack is to uninstall. Any app may take its objects.
+pub struct AbsentRelease {
+    pub namespace: String,
+    pub name: String,
+    /// In this run.
+    pub goes_now: bool,
 }
 
 impl std::fmt::Debug for Siblings {
@@ -53,6 +62,10 @@ impl Siblings {
             Some(objects) => !objects.contains(id),
             None => self.is_tentative && !is_container(id),
         })
+    }
+
+    pub(super) fn absent_release(&self, (namespace, name): (&str, &str)) -> Option<&AbsentRelease> {
+        (self.releases.iter()).find(|it| it.namespace == namespace && it.name == name)
     }
 
     /// The title of another app than `own` that renders `id`.
@@ -130,6 +143,17 @@ impl Plan {
             Claim { id, content }
         };
         self.claimed().map(claim).collect()
+    }
+
+    /// What has left the input, and stays in the app.
+    pub fn kept_ids(&self) -> Vec<ObjectId> {
+        let kept = self.members.iter().filter(|it| it.op == Op::Keep);
+        kept.map(|it| it.id.clone()).collect()
+    }
+
+    /// Whether the same run of the stack uninstalls the release with this namespace and name.
+    pub fn outlasts(&self, release: (&str, &str)) -> bool {
+        (self.owner.siblings.absent_release(release)).is_some_and(|it| it.goes_now)
     }
 
     fn claimed(&self) -> impl Iterator<Item = &Member> {

@@ -25,7 +25,9 @@ use crate::runtime::ReconcileContext;
 /// Of the Secret with a member.
 pub const KEY: &str = Parcel::SECRET_KEY;
 /// The fields of [`MemberSpec`] whose change is no other version of the app.
-pub const CIRCUMSTANCES: [&str; 5] = [
+pub const CIRCUMSTANCES: [&str; 7] = [
+    "parent",
+    "stays",
     "revisions",
     "problem",
     "paused",
@@ -51,6 +53,10 @@ pub struct MemberSpec {
     pub revisions: Option<Vec<String>>,
     /// `Absent` deletes the app's objects. The others pause the App.
     pub standing: Option<Standing>,
+    /// Why the Stack's `prune` does not delete it once it has left.
+    pub stays: Option<String>,
+    /// The App among whose objects it is declared.
+    pub parent: Option<String>,
     /// It is deployed only on approval.
     pub on_request: Option<bool>,
     /// The Stack is paused.

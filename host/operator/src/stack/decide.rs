@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use belay_stack::staying::{Kin, why_it_stays};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,12 +31,28 @@ impl Own {
     pub fn title(&self) -> String {
         format!("{}/{}", self.member.namespace, self.record_name)
     }
+
+    fn kin(&self, has_left: bool) -> Kin<'_> {
+        Kin {
+            name: &self.record_name,
+            has_left,
+            prunes: self.deploy["prune"] != false,
+            stays: self.member.stays.as_deref(),
+            parent: self.member.parent.as_deref(),
+        }
+    }
 }
 
 pub struct Existing {
     pub own: Own,
     /// At its spec as it is now.
     pub is_ready: bool,
+}
+
+impl Existing {
+    fn is_gone(&self) -> bool {
+        self.own.member.is_absent() && self.is_ready
+    }
 }
 
 /// What one read of the stack has come to.
@@ -97,51 +114,70 @@ pub fn decide(course: Course, existing: &BTreeMap<String, Existing>) -> Vec<(Str
         .iter()
         .map(|(name, it)| (name.clone(), it.own.clone()));
     let (mut all, mut leavers) = (Vec::new(), HashSet::new());
-    let may_delete =
-        match course {
-            Course::Stay => return as_they_are.map(|(name, own)| (name, Some(own))).collect(),
-            Course::Follow { reading, prunes } => {
-                let members = HashSet::<_>::from_iter(reading.members.iter().map(|it| &it.0));
-                for (name, mut own) in as_they_are.filter(|it| !members.contains(&it.0)) {
-                    // After a partial read it may only seem to have left.
-                    if reading.doubts.is_empty() {
-                        own.member.standing = Some(if prunes {
-                            Standing::Absent
-                        } else {
-                            Standing::Left
-                        });
+    let may_delete = match course {
+        Course::Stay => return as_they_are.map(|(name, own)| (name, Some(own))).collect(),
+        Course::Follow { reading, prunes } => {
+            let members = HashSet::<_>::from_iter(reading.members.iter().map(|it| &it.0));
+            let before = existing
+                .iter()
+                .map(|(name, it)| (name.as_str(), it.own.kin(true)));
+            let now = reading
+                .members
+                .iter()
+                .map(|(name, own)| (name.as_str(), own.kin(false)));
+            let kin = BTreeMap::from_iter(before.chain(now));
+            for (name, mut own) in as_they_are.filter(|it| !members.contains(&it.0)) {
+                // After a partial read it may only seem to have left.
+                if reading.doubts.is_empty() {
+                    if !existing[&name].is_gone() {
+                        own.member.stays = why_it_stays(own.kin(true), |it| kin.get(it).copied());
                     }
-                    leavers.insert(name.clone());
-                    all.push((name, own));
+                    own.member.standing = Some(if prunes && own.member.stays.is_none() {
+                        Standing::Absent
+                    } else {
+                        Standing::Left
+                    });
                 }
-                let members = reading.members.iter();
-                all.extend(members.filter_map(|(name, own)| {
+                leavers.insert(name.clone());
+                all.push((name, own));
+            }
+            let members = reading.members.iter();
+            all.extend(
+                members.filter_map(|(name, own)| {
                     Some((name.clone(), member(own, existing.get(name))?))
-                }));
-                let unknown = reading.doubts.iter().find(|it| it.may_take_objects);
-                for (name, own) in &mut all {
-                    own.member.siblings = reading.siblings.get(name).cloned();
-                    let unknown = unknown.filter(|it| it.app.as_ref() != Some(name));
-                    own.member.unknown_sibling = unknown.map(|it| it.title.clone());
-                }
-                reading.doubts.is_empty()
+                }),
+            );
+            let unknown = reading.doubts.iter().find(|it| it.may_take_objects);
+            for (name, own) in &mut all {
+                own.member.siblings = reading.siblings.get(name).cloned();
+                let unknown = unknown.filter(|it| it.app.as_ref() != Some(name));
+                own.member.unknown_sibling = unknown.map(|it| it.title.clone());
             }
-            Course::DeleteAll => {
-                let is_kept = |it: &Own| matches!(it.member.standing, Some(Standing::Skipped));
-                for (name, mut own) in as_they_are.filter(|it| !is_kept(&it.1)) {
-                    (own.member.standing, own.member.siblings) = (Some(Standing::Absent), None);
-                    leavers.insert(name.clone());
-                    all.push((name, own));
-                }
-                true
+            reading.doubts.is_empty()
+        }
+        Course::DeleteAll => {
+            let is_kept = |it: &Own| match it.member.standing {
+                Some(Standing::Left) => it.member.stays.is_some(),
+                standing => standing == Some(Standing::Skipped),
+            };
+            for (name, mut own) in as_they_are.filter(|it| !is_kept(&it.1)) {
+                (own.member.standing, own.member.siblings) = (Some(Standing::Absent), None);
+                // It may have to wait as `Left`.
+                own.member.stays = None;
+                leavers.insert(name.clone());
+                all.push((name, own));
             }
-        };
-    let was_absent = |name: &String| existing.get(name).filter(|it| it.own.member.is_absent());
-    let is_gone = |name: &String| was_absent(name).is_some_and(|it| it.is_ready);
+            true
+        }
+    };
+    let is_gone = |name: &String| existing.get(name).is_some_and(Existing::is_gone);
     // What an app needs goes after it.
     let going = all
         .iter()
         .filter(|it| it.1.member.is_absent() && !is_gone(&it.0));
+    // A parent's App is what says that its children may go.
+    let parents =
+        HashSet::<_>::from_iter(going.clone().filter_map(|it| it.1.member.parent.clone()));
     let needed = going.flat_map(|it| &it.1.depends_on);
     let needed = HashSet::<_>::from_iter(needed.map(|it| it.name.clone()));
     let step = |(name, mut own): (String, Own)| {
@@ -149,7 +185,7 @@ pub fn decide(course: Course, existing: &BTreeMap<String, Existing>) -> Vec<(Str
         if own.member.is_absent() && has_to_wait && !is_gone(&name) {
             own.member.standing = Some(Standing::Left);
         }
-        let is_done = leavers.contains(&name) && is_gone(&name);
+        let is_done = leavers.contains(&name) && is_gone(&name) && !parents.contains(&name);
         (name, (!is_done).then_some(own))
     };
     all.into_iter().map(step).collect()
@@ -163,6 +199,7 @@ fn member(wanted: &Own, existing: Option<&Existing>) -> Option<Own> {
             let mut own = existing.own.clone();
             own.member.standing = wanted.member.standing;
             own.member.problem.clone_from(&wanted.member.problem);
+            own.member.stays = wanted.member.stays.clone().or(own.member.stays);
             Some(own)
         }
         _ => (!is_skipped).then(|| wanted.clone()),
@@ -174,6 +211,7 @@ mod tests {
     use super::*;
 
     /// `NAME[<NEED][:STANDING]`, where `broken` is a problem and `gone` is absent and ready.
+    /// `kept` stays when it leaves, and `of-a` is a child of `a`.
     fn app(text: &str) -> (String, Existing) {
         let (head, state) = text.split_once(':').unwrap_or((text, ""));
         let (name, need) = head.split_once('<').unwrap_or((head, ""));
@@ -181,6 +219,8 @@ mod tests {
         (own.depends_on).extend((!need.is_empty()).then(|| Dependency { name: need.into() }));
         own.member.problem = (state == "broken").then(String::new);
         own.member.standing = serde_json::from_value(state.replace("gone", "Absent").into()).ok();
+        own.member.stays = name.starts_with("kept").then(String::new);
+        own.member.parent = name.strip_prefix("of-").map(Into::into);
         let is_ready = state != "Absent";
         (name.into(), Existing { own, is_ready })
     }
@@ -191,6 +231,34 @@ mod tests {
             ("new", "prune", "a b", "a", "a b"),
             ("left", "keep", "a", "a b", "b:Left a"),
             ("pruned", "prune", "a", "a b", "b:Absent a"),
+            (
+                "protected",
+                "prune",
+                "a",
+                "kept of-kept",
+                "kept:Left of-kept:Left a",
+            ),
+            (
+                "not its children",
+                "prune",
+                "kept",
+                "kept of-kept",
+                "of-kept:Absent kept",
+            ),
+            (
+                "a parent outlasts them",
+                "prune",
+                "a",
+                "b:gone of-b",
+                "b:Absent of-b:Absent a",
+            ),
+            (
+                "nor with the Stack",
+                "delete",
+                "",
+                "kept:Left kept2",
+                "kept2:Absent",
+            ),
             ("its objects are deleted", "prune", "a", "a b:gone", "-b a"),
             ("prune is turned off", "keep", "a", "a b:Absent", "b:Left a"),
             ("it is back", "prune", "a b", "a b:gone", "a b"),

@@ -295,6 +295,11 @@ impl Read<'_> {
                     Presence::Absent => Some(Standing::Absent),
                     Presence::Deployed | Presence::OnRequest => None,
                 },
+                stays: member.stays.clone().filter(|_| !app.is(Presence::Absent)),
+                parent: (member.parent.as_ref()).map(|id| {
+                    let parent = stack.apps.iter().find(|it| it.member.id == *id);
+                    parent.map_or_else(|| id.clone(), name)
+                }),
                 on_request: app.is(Presence::OnRequest).then_some(true),
                 ..MemberSpec::default()
             },

@@ -57,6 +57,10 @@ impl Line {
         let is_on_request = own.member.on_request == Some(true) && barrier.is_some();
         let (state, message) = match (own.member.standing, overview.state) {
             (Some(Standing::Skipped), _) => ("skipped", None),
+            (Some(Standing::Left), _) if let Some(reason) = &own.member.stays => {
+                let message = format!("it has left the stack, and is not pruned, as {reason}");
+                ("left", Some(message))
+            }
             (Some(Standing::Left), _) if is_to_go => {
                 ("deleting", Some("it is not deleted yet".into()))
             }

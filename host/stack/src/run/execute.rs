@@ -41,6 +41,7 @@ struct Done {
     cause: Option<String>,
     changes: String,
     has_changes: bool,
+    is_erased: bool,
     end: Shown,
 }
 
@@ -193,6 +194,7 @@ impl Job {
         let row = &mut self.row;
         match done {
             Ok(done) => {
+                self.is_erased = done.is_erased;
                 (row.state, row.cause, row.end) = (done.state, done.cause, Some(done.end));
                 (row.changes, row.has_changes) = (done.changes, done.has_changes);
             }
@@ -299,6 +301,7 @@ impl Turn {
                 ),
             },
             has_changes: plan.has_changes() || plan.deletes_app(),
+            is_erased: plan.deletes_app() && summary.outcome.is_good(),
             end: task.context.front.describe_end(&deployer.store, end),
         })
     }

@@ -130,6 +130,8 @@ struct Job {
     siblings: Siblings,
     /// Its first plan is not the one to run.
     is_deferred: bool,
+    /// Its records are gone, even if its objects were not waited for.
+    is_erased: bool,
     /// What its plan may delete or replace, if a saved plan has settled that.
     allowed: Option<BTreeSet<ObjectId>>,
 }
@@ -241,6 +243,7 @@ impl Run {
             draft: None,
             siblings: Siblings::default(),
             is_deferred: false,
+            is_erased: false,
         })
     }
 
@@ -298,7 +301,7 @@ impl Run {
         };
         let read = Record::read(&identity, self);
         let record = self.context.cancel.run_until_cancelled(read).await;
-        let record = record.ok_or(belay_pipeline::Interrupted)?;
+        let mut record = record.ok_or(belay_pipeline::Interrupted)?;
         let sites = self.jobs.iter().filter_map(|it| it.task.site.as_ref());
         let known = HashSet::<_>::from_iter(sites.map(Site::key));
         // An app whose cluster is not in the kubeconfig may be in any.
@@ -316,6 +319,9 @@ impl Run {
             .filter(|it| known.contains(&it.site.key()));
         let mut seen = HashSet::<_>::from_iter(own.map(|it| &it.uid));
         left.retain(|it| seen.insert(&it.uid));
+        let keys = Vec::from_iter(left.iter().map(|it| it.site.key()));
+        record.settle_stays(&keys, self);
+        let mut left = Vec::from_iter(keys.iter().filter_map(|it| record.apps.get(it)));
         left.sort_by_key(|it| std::cmp::Reverse(it.listed.depth));
         // Dependents go first, as in deleting the stack.
         let mut before = self.places(|it| it.row.action != Action::None);
@@ -328,6 +334,7 @@ impl Run {
                 member
                     .service_account
                     .clone_from(&found.listed.service_account);
+                member.stays.clone_from(&found.listed.stays);
                 let entry = Entry::left(member);
                 let job = self.left_job(entry, found.site.clone());
                 self.jobs.push(job);
@@ -340,7 +347,7 @@ impl Run {
     }
 
     fn left_job(&self, entry: Entry, site: Site) -> Job {
-        let (action, state) = match self.context.settings.prunes {
+        let (action, state) = match self.context.settings.prunes && entry.member.stays.is_none() {
             true => (Action::Delete, State::Planned),
             false => (Action::None, State::Left),
         };
@@ -352,7 +359,11 @@ impl Run {
             let saved = all.iter().find(|it| it.0 == site.key());
             saved.map(|it| it.1.clone())
         });
-        if allowed == Some(None) {
+        if let Some(reason) = &entry.member.stays {
+            let (name, namespace) = (&site.app.name, &site.app.namespace);
+            let way = format!("`belay delete -a {name} -n {namespace}` deletes it");
+            row.leave(State::Left, format!("it is not pruned, as {reason}; {way}"));
+        } else if allowed == Some(None) {
             row.leave(State::Left, "the saved plan does not delete it");
         }
         Job {
@@ -363,6 +374,7 @@ impl Run {
             claims: None,
             siblings: Siblings::default(),
             is_deferred: false,
+            is_erased: false,
             allowed: allowed.flatten(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use belay_engine::{Sibling, Siblings};
+use belay_engine::{AbsentRelease, Sibling, Siblings};
 use belay_manifest::at_most;
 use belay_spec::Presence;
 
@@ -45,6 +45,7 @@ impl Run {
         let shared = clusters.into_iter().map(|(server, (apps, unknown))| {
             let siblings = Siblings {
                 apps: Arc::new(apps),
+                releases: self.absent_releases(&server).into(),
                 is_tentative,
                 unknown: unknown.filter(|_| !is_tentative),
                 earlier: Vec::new(),
@@ -72,7 +73,7 @@ impl Run {
             let Some((draft, server)) = job.draft.as_ref().zip(job.server()) else {
                 continue;
             };
-            let removes = job.task.deletes || draft.writes.iter().any(|it| it.1.is_removal());
+            let removes = job.task.deletes || draft.dropped().next().is_some();
             pruning.extend(removes.then_some(server));
             let taken = draft.held_by_others.iter().filter(|it| it.2);
             givers.extend(taken.map(|it| (server, it.1.clone())));
@@ -82,7 +83,9 @@ impl Run {
             let server = site.destination.server.as_str();
             let matters = pruning.contains(server) || givers.contains(&(server, site.app.label()));
             let has_objects = crate::inputs::has_objects(&job.task.member);
-            places.extend((matters && has_objects).then_some(at));
+            // A delete destroys data, so a part of an app's objects is not enough to go by.
+            let is_unsure = self.context.settings.deletes && !job.task.member.incomplete.is_empty();
+            places.extend((matters && has_objects && !is_unsure).then_some(at));
         }
         self.learn_claims(places.into_iter().collect()).await;
         self.refuse_conflicts();
@@ -99,8 +102,9 @@ impl Run {
                 } else {
                     State::NotStarted
                 };
-                let cause =
-                    format!("its objects may have moved to app {app}, which is not rendered");
+                let cause = format!(
+                    "its objects may have moved to app {app}, which is not rendered; `belay delete` deletes it all the same"
+                );
                 job.row.leave(state, cause);
             }
         }
@@ -125,6 +129,30 @@ impl Run {
         for (at, error) in setbacks {
             self.jobs[at].row.fail(error);
         }
+        for job in self.jobs.iter_mut().filter(|it| it.is_due()) {
+            if let Some(error) = takes_along(job) {
+                job.row.fail(error);
+            }
+        }
+    }
+
+    /// Helm's releases that the stack says are not to be in this cluster.
+    fn absent_releases(&self, server: &str) -> Vec<AbsentRelease> {
+        let absent = self.jobs.iter().filter(|it| {
+            let is_absent = it.task.member.presence == Presence::Absent && !it.task.has_left;
+            is_absent && it.server() == Some(server)
+        });
+        let release = |job: &Job| {
+            let (app, target) = (&job.task.site.as_ref()?.app, &job.task.member.spec.target);
+            let namespace =
+                (target.release_namespace.as_ref()).or(target.default_namespace.as_ref());
+            Some(AbsentRelease {
+                namespace: namespace.unwrap_or(&app.namespace).clone(),
+                name: target.release_name.as_ref().unwrap_or(&app.name).clone(),
+                goes_now: job.task.deletes,
+            })
+        };
+        absent.filter_map(release).collect()
     }
 
     fn refuse_conflicts(&mut self) {
@@ -149,6 +177,15 @@ impl Run {
     }
 }
 
+/// Data that another app renders may go with an object of this one, as a claim goes with its owner.
+fn takes_along(job: &Job) -> Option<anyhow::Error> {
+    let (draft, own) = (job.draft.as_ref()?, job.task.site.as_ref()?.app.label());
+    let written = HashSet::<_>::from_iter(draft.writes.iter().map(|it| &it.0));
+    let mut indirect = draft.losses.iter().filter(|it| !written.contains(it));
+    let (id, heir) = indirect.find_map(|id| Some((id, job.siblings.heir(&own, id)?)))?;
+    Some(anyhow!("it would destroy {id}, which app {heir} renders"))
+}
+
 /// Whether its plan supposed something of the other apps that has turned out wrong.
 fn is_mistaken(job: &Job) -> bool {
     let (Some(draft), Some(site), siblings) = (&job.draft, &job.task.site, &job.siblings) else {
@@ -156,7 +193,7 @@ fn is_mistaken(job: &Job) -> bool {
     };
     let own = site.app.label();
     let mut held = (draft.held_by_others.iter()).filter(|it| siblings.apps.contains_key(&it.1));
-    let mut removed = draft.writes.iter().filter(|it| it.1.is_removal());
+    let mut dropped = draft.dropped();
     held.any(|(id, label, is_taken)| *is_taken != siblings.gives(label, id))
-        || removed.any(|it| siblings.unknown.is_some() || siblings.heir(&own, &it.0).is_some())
+        || dropped.any(|it| siblings.unknown.is_some() || siblings.heir(&own, it).is_some())
 }

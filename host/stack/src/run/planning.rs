@@ -36,9 +36,7 @@ impl Run {
         self.draft(bound, false, &mut setbacks).await;
         self.foresee(&mut setbacks).await;
         self.defer_or_fail(setbacks).await;
-        if !self.context.settings.deletes {
-            self.settle_ownership().await;
-        }
+        self.settle_ownership().await;
         self.hold_prunes();
         self.order_deletions();
         self.mark();
@@ -68,7 +66,7 @@ impl Run {
                 Ok(Found::Plan(mut draft)) => {
                     (job.row.changes, job.row.has_changes) =
                         (draft.summary.clone(), draft.has_changes);
-                    job.row.keeps = draft.keeps;
+                    job.row.keeps = !draft.kept.is_empty();
                     job.row.plan = Some(std::mem::take(&mut draft.shown));
                     job.claims = (!job.task.deletes).then(|| std::mem::take(&mut draft.claims));
                     job.draft = Some(*draft);

@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::task::{Key, Site};
 use super::{Action, Context, Identity, Run, State};
+use crate::staying::{Kin, why_it_stays};
 
 /// Every later release must read this format and the earlier ones.
 const FORMAT: u32 = 1;
@@ -43,6 +44,14 @@ pub struct Listed {
     pub depth: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account: Option<String>,
+    /// Why no prune may delete it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stays: Option<String>,
+    /// Only of an app that is another's `parent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +66,18 @@ pub struct Found {
     pub listed: Listed,
     /// Of its head. Two servers' URLs may lead to one cluster.
     pub uid: String,
+}
+
+impl Found {
+    fn kin(&self) -> Kin<'_> {
+        Kin {
+            name: &self.site.app.name,
+            has_left: true,
+            stays: self.listed.stays.as_deref(),
+            parent: self.listed.parent.as_deref(),
+            ..Kin::default()
+        }
+    }
 }
 
 /// A ConfigMap's server, namespace and label.
@@ -172,9 +193,38 @@ impl Record {
             let listed = copies
                 .into_iter()
                 .find_map(|it| record.stored.get(&it)?.1.apps.get(&name));
-            found.listed = listed.cloned().unwrap_or_default();
+            found.listed = listed.cloned().unwrap_or_else(|| Listed {
+                stays: Some("the stack's record does not say whether it may be".into()),
+                ..Listed::default()
+            });
         }
         record
+    }
+
+    /// Settles which of the apps that have `left` stay. That is stored, as the apps above them may change.
+    pub fn settle_stays(&mut self, left: &[Key], run: &Run) {
+        let found = left.iter().filter_map(|it| self.apps.get(it));
+        let found = Vec::from_iter(found.map(|it| (it, it.kin())));
+        let gone = (found.iter()).filter_map(|(it, kin)| Some((it.listed.id.as_deref()?, *kin)));
+        let present = run.jobs.iter().map(|job| {
+            let member = &job.task.member;
+            let kin = Kin {
+                name: &member.spec.name,
+                prunes: member.spec.options.prune != Some(false),
+                ..Kin::default()
+            };
+            (member.id.as_str(), kin)
+        });
+        let by_id = BTreeMap::from_iter(gone.chain(present));
+        let reasons = found.iter().map(|(it, kin)| {
+            let reason = why_it_stays(*kin, |id| by_id.get(id).copied());
+            (it.site.key(), reason)
+        });
+        for (key, reason) in Vec::from_iter(reasons) {
+            self.apps
+                .entry(key)
+                .and_modify(|it| it.listed.stays = reason);
+        }
     }
 
     /// Returns the places that the ConfigMaps there name.
@@ -300,23 +350,36 @@ impl Run {
             return;
         };
         let (depths, mut apps) = (self.graph.depths(), Vec::new());
+        let parents = self.jobs.iter().map(|it| &it.task.member.parent);
+        let parents = parents.chain(record.apps.values().map(|it| &it.listed.parent));
+        let parents = BTreeSet::from_iter(parents.flatten().cloned());
         for (job, depth) in self.jobs.iter().zip(depths) {
             let Some(site) = job.task.site.as_ref() else {
                 continue;
             };
-            let service_account = job.task.member.service_account.clone();
-            match (job.row.action, record.apps.get(&site.key())) {
+            let member = &job.task.member;
+            let now = Listed {
+                depth,
+                service_account: member.service_account.clone(),
+                stays: member.stays.clone(),
+                id: parents.contains(&member.id).then(|| member.id.clone()),
+                parent: member.parent.clone(),
+            };
+            let found = record.apps.get(&site.key());
+            match (job.row.action, found) {
                 (Action::Deploy, _) if job.is_due() || job.row.end.is_some() => {
-                    apps.push((
-                        site,
-                        Listed {
-                            depth,
-                            service_account,
-                        },
-                    ));
+                    apps.push((site, now));
                 }
-                (_, Some(found)) if job.row.state != State::Deleted => {
-                    apps.push((&found.site, found.listed.clone()))
+                (_, Some(found)) if !job.is_erased => {
+                    // An app gains protection at once, and loses it only by a deploy.
+                    let before = found.listed.clone();
+                    let listed = Listed {
+                        stays: now.stays.or(before.stays),
+                        id: now.id.or(before.id),
+                        parent: now.parent.or(before.parent),
+                        ..before
+                    };
+                    apps.push((&found.site, listed));
                 }
                 _ => {}
             }

@@ -79,7 +79,10 @@ impl Run {
                     ..AppSpec::default()
                 },
                 cluster: member.cluster.clone(),
+                id: member.id.clone(),
                 presence: member.presence,
+                stays: member.stays.clone(),
+                parent: member.parent.clone(),
                 earlier_name: member.earlier_name.clone(),
                 service_account: member.service_account.clone(),
                 ..Member::default()

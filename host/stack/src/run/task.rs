@@ -115,7 +115,8 @@ pub struct Draft {
     pub shown: Shown,
     pub summary: String,
     pub has_changes: bool,
-    pub keeps: bool,
+    /// What has left its input, and is spared.
+    pub kept: Vec<ObjectId>,
     pub claims: Vec<Claim>,
     pub held_by_others: Vec<(ObjectId, String, bool)>,
     pub writes: Vec<(ObjectId, Op)>,
@@ -123,6 +124,14 @@ pub struct Draft {
     pub forecast: Option<Arc<Forecast>>,
     pub was_foreign: bool,
     pub saved: Option<SavedPlan>,
+}
+
+impl Draft {
+    /// What has left the app's input, whether or not it is deleted.
+    pub fn dropped(&self) -> impl Iterator<Item = &ObjectId> {
+        let removed = self.writes.iter().filter(|it| it.1.is_removal());
+        removed.map(|it| &it.0).chain(&self.kept)
+    }
 }
 
 pub enum Found {
@@ -266,6 +275,8 @@ impl Task {
         let (mut target, mut given) = (spec.target.clone(), spec.options.clone());
         (target.default_namespace).get_or_insert_with(|| site.app.namespace.clone());
         given.earlier_name = self.member.earlier_name.clone().or(given.earlier_name);
+        // The app's own `wait` is about its being up.
+        given.wait = given.wait.filter(|_| !self.deletes);
         let mut options = self.context.front.options(target, given, self.action());
         let planning = &mut options.planning;
         planning.engine.siblings = siblings;
@@ -321,7 +332,7 @@ impl Task {
             shown: self.context.front.describe_plan(store, &plan),
             summary: plan.summary(),
             has_changes,
-            keeps: plan.keeps_any(),
+            kept: plan.kept_ids(),
             claims: plan.claims(),
             held_by_others: plan.held_by_others(),
             writes: plan.writes().map(|it| (it.id.clone(), it.op)).collect(),

@@ -101,6 +101,7 @@ impl Tool for Helm {
         let mut releases: BTreeSet<_> = others.filter_map(release_of).collect();
         let own = plan.revision().and_then(|it| it.release.as_ref());
         releases.retain(|it| own.is_none_or(|own| *it != (&own.namespace, &own.name)));
+        releases.retain(|it| !plan.outlasts(*it));
         releases.remove(&(&app.namespace, &app.name));
         let warning = |(namespace, name)| {
             format!(

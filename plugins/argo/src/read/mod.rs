@@ -6,6 +6,7 @@ mod helm;
 mod member;
 mod repositories;
 mod sources;
+mod staying;
 mod tree;
 mod variables;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::entry::Entry;
 use super::member::{Application, check_head, placeholder};
-use super::{ARGO_NAMESPACE, Declared, Reading};
+use super::{ARGO_NAMESPACE, Declared, Reading, staying};
 use crate::Result;
 use crate::data::{group_kind, items, name, namespace, or, text};
 use crate::render::wave;
@@ -122,7 +122,7 @@ impl Tree<'_, '_> {
         let mut waves = BTreeMap::<_, Vec<_>>::new();
         for declared in objects {
             let added = if declared.is("Application") {
-                Vec::from_iter(self.add_application(parent, declared))
+                Vec::from_iter(self.add_application(parent, declared, None))
             } else if declared.is("ApplicationSet") {
                 self.add_set(parent, declared)
             } else {
@@ -246,14 +246,24 @@ impl Tree<'_, '_> {
         self.nodes.len() - 1
     }
 
-    fn add_application(&mut self, parent: &Parent, declared: &Declared) -> Option<usize> {
+    fn add_application(
+        &mut self,
+        parent: &Parent,
+        declared: &Declared,
+        set: Option<&Declared>,
+    ) -> Option<usize> {
         let application = Application {
             id: &self.admit(parent, declared)?,
             namespace: or(namespace(&declared.object), &parent.namespace),
             hub: &parent.cluster,
             declared,
         };
-        let member = application.member(self.reading);
+        let mut member = application.member(self.reading);
+        let above = parent.index.map(|it| &self.nodes[it]);
+        let [set, rendering] =
+            [set, above.and_then(|it| it.declared.as_ref())].map(|it| it.map(|it| &it.object));
+        member["stays"] = json!(staying::reason(&declared.object, set, rendering));
+        member["parent"] = json!(above.map(|it| &it.member["id"]));
         Some(self.push(parent, declared, member))
     }
 
@@ -269,7 +279,7 @@ impl Tree<'_, '_> {
                 file: declared.file.clone(),
                 line: declared.line,
             };
-            let Some(index) = self.add_application(parent, &application) else {
+            let Some(index) = self.add_application(parent, &application, Some(declared)) else {
                 continue;
             };
             added.push(index);

@@ -323,3 +323,33 @@ fn a_parameter_may_name_the_commit() {
         json!([{"set": "tag=0123456"}])
     );
 }
+
+#[test]
+fn an_app_stays_if_argo_cd_would_leave_its_objects() {
+    let finalizer = "finalizers: [resources-finalizer.argocd.argoproj.io/background]";
+    let with = |metadata: &str| {
+        let plain = application("web", "path: web", AUTOMATED);
+        plain.replace("{name: web}", &format!("{{name: web, {metadata}}}"))
+    };
+    let marked = "annotations: {argocd.argoproj.io/sync-options: 'Validate=false, Delete=false'}";
+    let set = |policy: &str| {
+        let spec = "destination: {name: in-cluster}, source: {repoURL: URL, path: web}";
+        let template = format!("template: {{metadata: {{name: web}}, spec: {{{spec}}}}}");
+        let generators = "generators: [{list: {elements: [{a: b}]}}]";
+        let spec = format!("{generators}, {template}, syncPolicy: {{{policy}}}");
+        object("ApplicationSet", "s", &spec)
+    };
+    let cases = [
+        (with(finalizer), false),
+        (with(""), true),
+        (with(&format!("{finalizer}, {marked}")), true),
+        (set(""), false),
+        (set("applicationsSync: create-delete"), false),
+        (set("applicationsSync: create-update"), true),
+        (set("preserveResourcesOnDeletion: true"), true),
+    ];
+    for (entry, stays) in cases {
+        let app = World::new(&entry, &[]).apps().remove(0);
+        assert_eq!(app["stays"].is_string(), stays, "{entry}");
+    }
+}

@@ -29,6 +29,10 @@ impl Draft<'_> {
         let mut app = json!({
             "options": {"createNamespace": true, "allowEmpty": true},
         });
+        // The mark that `keeps` sets is not yet on what was deployed before.
+        if spec["prune"] != true {
+            app["options"]["prune"] = false.into();
+        }
         // Flux would not wait, and its objects may need the apps that come after this one.
         if spec["wait"] != true && !has_checks {
             app["options"]["wait"] = false.into();

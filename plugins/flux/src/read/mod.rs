@@ -8,6 +8,7 @@ mod range;
 mod registry;
 mod release;
 mod source;
+mod staying;
 mod tree;
 mod values;
 
@@ -110,7 +111,11 @@ pub fn read(request: &ReadRequest, host: &mut dyn Host) -> Result<ReadResponse, 
     }
     let mut apps = Vec::new();
     for (place, (made, name)) in all.into_iter().zip(names).enumerate() {
-        let mut app = member(&tree.nodes[place], made, name);
+        let node = &tree.nodes[place];
+        let parent = node.parent.map(|it| &tree.nodes[it]);
+        let stays = staying::reason(node, parent, made.is_suspended);
+        let mut app = member(node, made, name);
+        (app["stays"], app["parent"]) = (json!(stays), json!(parent.map(|it| &it.id)));
         if tree.promoted.is_empty() {
             app["spec"]["dependsOn"] = needs[place].iter().map(|it| &*tree.nodes[*it].id).collect();
         } else if !tree.promoted.contains(&place) {

@@ -13,6 +13,7 @@ use std::fmt::Write;
 use belay_sdk::template::{Host, RenderRequest, RenderResponse};
 use belay_sdk::{Failure, Value};
 
+pub use marks::has_mark;
 pub use prepare::{EDITS, edit};
 
 /// Runs `prepare` before `kustomize`, `pack` before `helm`, or `finish` after either.

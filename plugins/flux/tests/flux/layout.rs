@@ -213,3 +213,24 @@ fn an_unknown_kind_fails_by_name_and_an_alert_is_an_object() {
     assert!(text(&apps["a"]["error"]).ends_with("the kind `kustomization` is not supported"));
     assert_eq!(items(&apps["flux-system"]["consumed"]).len(), 1);
 }
+
+#[test]
+fn an_app_stays_if_flux_would_leave_its_objects() {
+    let marked = "{annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}, name:";
+    let cases = [
+        ("", release("b", ""), false),
+        ("", kustomization("b", ""), false),
+        ("deletionPolicy: Orphan", release("b", ""), false),
+        ("prune: false", release("b", ""), true),
+        ("", release("b", "").replacen("{name:", marked, 1), true),
+        ("", release("b", "suspend: true"), true),
+        ("", kustomization("b", "prune: false"), true),
+        ("", kustomization("b", "deletionPolicy: Orphan"), true),
+    ];
+    for (spec, child, stays) in cases {
+        let parent = kustomization("a", spec);
+        let apps = read(&[("c/k.yaml", &parent), ("a/k.yaml", &child)], "c");
+        assert_eq!(apps["b"]["stays"].is_string(), stays, "{spec} {child}");
+        assert_eq!(apps["b"]["parent"], apps["a"]["id"]);
+    }
+}
