@@ -2,6 +2,7 @@
 
 use super::{Page, copy_examples};
 use crate::support::Test;
+use crate::support::manifests::{deployment, yaml};
 
 #[test]
 fn the_lock_file_of_the_reference_can_be_read() {
@@ -40,4 +41,30 @@ fn deploying_many_apps() {
     assert!(!test.exists("deployment/web") && test.exists("deployment/api"));
     page.run("stack delete");
     assert!(!test.exists("statefulset/db"));
+}
+
+#[test]
+fn a_diff_on_a_pull_request() {
+    let test = Test::offline();
+    let write = |name: &str, replicas: u32| {
+        let object = deployment(name, replicas, "sleep 1000");
+        test.write(&format!("{name}/app.yaml"), yaml(&[object]));
+    };
+    for name in ["web", "api", "db"] {
+        write(name, 2);
+    }
+    let apps = "{web: {from: web}, api: {from: api}, db: {from: db}}";
+    test.write(
+        "stack.yaml",
+        format!("defaults: {{namespace: shop}}\napps: {apps}"),
+    );
+    let commit = test.commit(".");
+    let remote = ["update-ref", "refs/remotes/origin/main", &commit];
+    test.git(".", &remote).run().succeeds();
+    write("web", 3);
+
+    let page = Page::open(&test, "docs/guides/pull-requests.md").with("3f1c9a07d2", &commit[..10]);
+    let shown = page.run("belay stack diff");
+    page.shows("Base:", &shown);
+    page.excuse("pull_request", "it runs on GitHub");
 }
