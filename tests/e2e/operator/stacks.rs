@@ -96,13 +96,15 @@ fn argo(t: &Test, url: &str, apps: &[&str]) -> Vec<Value> {
             "destination": {"server": "https://kubernetes.default.svc", "namespace": t.namespace},
             "syncPolicy": {"automated": {"prune": true, "selfHeal": true}},
         });
-        let fields = json!({"metadata": {"namespace": t.namespace}, "spec": spec});
+        let finalizers = ["resources-finalizer.argocd.argoproj.io"];
+        let metadata = json!({"namespace": t.namespace, "finalizers": finalizers});
+        let fields = json!({"metadata": metadata, "spec": spec});
         object("argoproj.io/v1alpha1", "Application", name, fields)
     };
     apps.iter().map(|it| application(it, it)).collect()
 }
 
-/// Breaks, changes and removes an app.
+/// Adds, changes, breaks and removes an app.
 fn follows(t: &Test, git: &Remote, name: &str, layout: Layout) {
     let (db, web) = (&format!("{name}-db"), &format!("{name}-web"));
     let push = |apps: &[&str], manifests: [String; 2]| {
@@ -114,10 +116,14 @@ fn follows(t: &Test, git: &Remote, name: &str, layout: Layout) {
         t.commit(name)
     };
     let holding = |app: &str, value| yaml(&[valued(app, value)]);
-    let commit = push(&[db, web], [holding(db, "two"), holding(web, "one")]);
+    let commit = push(&[db], [holding(db, "one"), holding(web, "one")]);
     t.apply(&[stack(git, name)
         .set("/spec/path", "root")
         .set("/spec/reader", json!({"name": name}))]);
+    await_stack(t, name, &commit, "Deployed", db);
+    assert_eq!([value(t, db), value(t, web)], [json!("one"), Value::Null]);
+
+    let commit = push(&[db, web], [holding(db, "two"), holding(web, "one")]);
     await_stack(t, name, &commit, "Deployed", web);
     assert_eq!([value(t, db), value(t, web)], ["two", "one"]);
 

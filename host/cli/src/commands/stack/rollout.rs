@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use belay_manifest::{at_most, count};
 use belay_pipeline::{Interrupted, Plugins};
 use belay_report::{StackView, one_line};
-use belay_stack::run::{Clusters, Context, Roster, Row, Run, Settings};
+use belay_stack::run::{Clusters, Context, Roster, Row, Run, Settings, State};
 use serde_json::json;
 
 use super::Exit;
@@ -181,10 +181,14 @@ impl<'a> Rollout<'a> {
         if self.keeps_going || !has_failures(run) {
             return Ok(());
         }
+        let view = view(run);
         if self.session.json {
-            self.print_json(&view(run), false)?;
+            self.print_json(&view, false)?;
+        } else if view.rows.iter().all(|it| it.state != State::Failed) {
+            // No failure will be explained, so only the table says what holds an app back.
+            show::print(&view.table("CHANGES"))?;
         }
-        self.explain(&view(run));
+        self.explain(&view);
         end(run, "; nothing was written")
     }
 
