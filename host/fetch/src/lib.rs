@@ -46,6 +46,6 @@ pub use pins::{Floating, Ledger, Pinned, Pins, SourceKind};
 pub use policy::AddressPolicy;
 pub use quoted_urls::without_url_tokens;
 pub use snapshot::{Footprint, Look, Snapshot};
-pub use source::Source;
+pub use source::{Source, is_manifest};
 pub use tree::{Kind, Tree, TreeError};
 pub use web::shown as shown_url;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use belay_fetch::is_manifest;
 use belay_pipeline::Plugins;
 use belay_spec::fits;
 
@@ -51,7 +52,9 @@ pub fn choose(repository: &Repository, plugins: &Plugins) -> Result<Choice> {
     if found.is_empty()
         && (repository.is_directory || !file::looks_like_one(&text_of(repository, entry)))
     {
-        let files = repository.below_entry(usize::MAX).filter(|it| is_yaml(it));
+        let files = repository
+            .below_entry(usize::MAX)
+            .filter(|it| is_manifest(it));
         let files = files.chain((!repository.is_directory).then(|| entry.into()));
         let mut counts = vec![0_usize; readers.len()];
         for text in files.take(MOST_SEARCHED).map(|it| text_of(repository, &it)) {
@@ -76,13 +79,6 @@ pub fn choose(repository: &Repository, plugins: &Plugins) -> Result<Choice> {
             Vec::from_iter(found.iter().map(|it| it.0)).join(" and ")
         ),
     }
-}
-
-fn is_yaml(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    ["yaml", "yml", "json"]
-        .iter()
-        .any(|it| extension.eq_ignore_ascii_case(it))
 }
 
 /// After a line break, so that a signature can ask for the start of a line. Whoever reads the

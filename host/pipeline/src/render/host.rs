@@ -12,7 +12,7 @@ use belay_sandbox::{
 
 use super::StackSources;
 use super::decryptor::Decryptor;
-use super::grants::Right;
+use super::grants::{Right, Withheld};
 use super::outside::{Lookups, wait_for};
 use crate::Advised;
 
@@ -21,8 +21,7 @@ const MAX_REMEMBERED_BYTES: usize = 256 << 10;
 
 pub struct Host {
     pub state: Mutex<State>,
-    /// For each right that the plugin lacks, how to grant it.
-    pub withheld: BTreeMap<Right, String>,
+    pub withheld: Withheld,
     pub lookups: Option<Arc<Lookups>>,
     pub fetcher: Option<Arc<Fetcher>>,
     /// `None` for a plugin that has keys of its own, and is given files as they are.
@@ -81,7 +80,7 @@ impl Host {
     }
 
     fn fetcher(&self, right: Right, action: &str) -> Result<Arc<Fetcher>, HostError> {
-        self.require(right, action)?;
+        require(&self.withheld, right, action)?;
         self.state().has_fetched = true;
         (self.fetcher.clone()).ok_or_else(|| HostError::not_granted(action))
     }
@@ -104,16 +103,6 @@ impl Host {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `action` is a phrase such as "looking up objects".
-    pub(super) fn require(&self, right: Right, action: &str) -> Result<(), HostError> {
-        let Some(advice) = self.withheld.get(&right) else {
-            return Ok(());
-        };
-        let mut refusal = HostError::not_granted(action);
-        refusal.message += &format!("; if you trust it, {advice}");
-        Err(refusal)
     }
 
     fn refusal(&self, error: TreeError) -> HostError {
@@ -205,7 +194,7 @@ impl TemplaterHost for Host {
     }
 
     fn lookup(&self, query: &Query, budget: Budget) -> Result<Vec<String>, HostError> {
-        self.require(Right::Lookup, "looking up objects")?;
+        require(&self.withheld, Right::Lookup, "looking up objects")?;
         let Some(lookups) = &self.lookups else {
             return Ok(Vec::new());
         };
@@ -266,6 +255,16 @@ impl TemplaterHost for Host {
         let kind = entry_kind(kind);
         Ok(Fetched { path, kind })
     }
+}
+
+/// `action` is a phrase such as "looking up objects".
+pub(super) fn require(withheld: &Withheld, right: Right, action: &str) -> Result<(), HostError> {
+    let Some(advice) = withheld.get(&right) else {
+        return Ok(());
+    };
+    let mut refusal = HostError::not_granted(action);
+    refusal.message += &format!("; if you trust it, {advice}");
+    Err(refusal)
 }
 
 fn translated(remote: Remote) -> Result<belay_fetch::Remote, HostError> {

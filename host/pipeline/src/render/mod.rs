@@ -354,12 +354,9 @@ impl Renderer {
             let working_directory = std::fs::canonicalize(".").ok();
             state.tree.widen(working_directory.as_deref());
         }
-        let withheld = Right::ALL
-            .into_iter()
-            .filter(|right| !rights.contains(right));
         Ok(Host {
             state: state.into(),
-            withheld: withheld.map(|right| (right, how_to_grant(right))).collect(),
+            withheld: grantee.withheld(&rights, self.plugins.has_tenants()),
             lookups: target.lookups.clone().filter(|_| step.offline.is_none()),
             fetcher: Some(self.fetcher.clone()),
             decryptor: None,

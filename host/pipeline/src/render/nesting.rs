@@ -3,7 +3,6 @@
 //! The other sees the caller's files, and has only those of its own rights that the caller has
 //! too. What it reads, fetches and remembers counts as the caller's.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,8 +17,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cache::Call;
-use super::grants::{Grant, Grantee, Right};
-use super::host::{Host, entry_kind};
+use super::grants::{Grant, Grantee, Right, Withheld};
+use super::host::{Host, entry_kind, require};
 use super::own_stack::on_own_stack;
 use crate::Plugins;
 
@@ -42,7 +41,7 @@ pub struct Nesting {
     grants: Arc<[Grant]>,
     /// The caller's, without its input.
     request: Arc<RenderRequest>,
-    withheld: BTreeMap<Right, String>,
+    withheld: Withheld,
     /// Goes before each remembered key.
     scope: String,
     level: usize,
@@ -111,14 +110,6 @@ impl Nesting {
         self.nested.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn require(&self, right: Right, action: &str) -> Result<(), HostError> {
-        self.withheld.get(&right).map_or(Ok(()), |advice| {
-            let mut refusal = HostError::not_granted(action);
-            refusal.message += &format!("; if you trust it, {advice}");
-            Err(refusal)
-        })
-    }
-
     /// So that the caller can read a chart's values before it has the chart rendered.
     fn unpacked(&self, chart: Fetched, name: String) -> Result<Fetched> {
         if chart.kind == EntryKind::Directory {
@@ -173,14 +164,14 @@ impl Nesting {
             is_bundled,
         };
         let rights = grantee.rights(&self.grants)?;
-        let lacking = Right::ALL.into_iter().filter(|it| !rights.contains(it));
-        let lacking = lacking.map(|it| (it, grantee.how_to_grant(&rights, it, has_tenants)));
+        let mut withheld = grantee.withheld(&rights, has_tenants);
+        withheld.extend(self.withheld.clone());
         // A colon ends the part of a key that names its template.
         let scope = format!("{}{}/", self.scope, order.scope.replace(':', "-"));
         let request = self.request_for(order)?;
         let inner = Self {
             request: without_input(&request),
-            withheld: lacking.chain(self.withheld.clone()).collect(),
+            withheld,
             scope,
             level: self.level + 1,
             ..self.clone()
@@ -236,17 +227,17 @@ impl TemplaterHost for Nesting {
     }
 
     fn lookup(&self, query: &Query, budget: Budget) -> Result<Vec<String>, HostError> {
-        self.require(Right::Lookup, "looking up objects")?;
+        require(&self.withheld, Right::Lookup, "looking up objects")?;
         self.host.lookup(query, budget)
     }
 
     fn resolve_image(&self, reference: &str, budget: Budget) -> Result<String, HostError> {
-        self.require(Right::ResolveImage, "resolving image tags")?;
+        require(&self.withheld, Right::ResolveImage, "resolving image tags")?;
         self.host.resolve_image(reference, budget)
     }
 
     fn fetch(&self, remote: &Remote, budget: Budget) -> Result<Fetched, HostError> {
-        self.require(Right::Fetch, "fetching other sources")?;
+        require(&self.withheld, Right::Fetch, "fetching other sources")?;
         if remote.kind != "unpacked-chart" {
             return self.host.fetch(remote, budget);
         }
@@ -266,7 +257,7 @@ impl TemplaterHost for Nesting {
         if name != "render" {
             return self.host.call(name, argument, budget);
         }
-        self.require(Right::Render, "calling another templater")?;
+        require(&self.withheld, Right::Render, "calling another templater")?;
         let answer = self.render(argument).map(|it| it.to_string());
         answer.map_err(|error| HostError::failed(format!("{error:#}")))
     }

@@ -76,9 +76,6 @@ impl StackReader {
         };
         let grants = Vec::from_iter(user.grants.iter().cloned().chain(allowed));
         let rights = grantee.rights(&grants)?;
-        let withheld = Right::ALL.into_iter().filter(|it| !rights.contains(it));
-        let withheld =
-            withheld.map(|it| (it, grantee.how_to_grant(&rights, it, plugins.has_tenants())));
 
         let mut tree = Tree::default();
         let root = tree.mount(&setting.root).0;
@@ -103,7 +100,7 @@ impl StackReader {
                 ..State::default()
             }
             .into(),
-            withheld: withheld.collect(),
+            withheld: grantee.withheld(&rights, plugins.has_tenants()),
             lookups: setting.lookups,
             fetcher: Some(sources.plain_fetcher().into()),
             decryptor: Some(decryptor.clone()),

@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use serde_json::json;
 
 use super::grants::Right;
-use super::host::Host;
+use super::host::{Host, require};
 use super::outside::wait_for;
 
 /// Gives the tree of a member that has one source, and that source's revision.
@@ -61,7 +61,7 @@ impl Host {
         mut member: Member,
         budget: Budget,
     ) -> Result<(String, String), HostError> {
-        self.require(Right::Fetch, "fetching other sources")?;
+        require(&self.withheld, Right::Fetch, "fetching other sources")?;
         member.spec = AppSpec {
             sources: member.spec.sources,
             ..AppSpec::default()

@@ -153,8 +153,13 @@ pub async fn render(args: &Preview, session: &Session) -> Result<Exit> {
     end(&failures)
 }
 
+fn lacks<'a>(app: &'a App, rendered: Option<&'a Rendered>) -> Vec<&'a String> {
+    let of_render = rendered.into_iter().flat_map(|it| &it.lacks);
+    app.member.incomplete.iter().chain(of_render).collect()
+}
+
 fn warn_of_lacks(app: &App, rendered: Option<&Rendered>, session: &Session) {
-    for lack in (app.member.incomplete.iter()).chain(rendered.iter().flat_map(|it| &it.lacks)) {
+    for lack in lacks(app, rendered) {
         (session.events).warn(format!("{} is incomplete: {lack}", app.title()));
     }
 }
@@ -163,12 +168,7 @@ fn warn_of_lacks(app: &App, rendered: Option<&Rendered>, session: &Session) {
 fn about(app: &App, rendered: Option<&Rendered>, change: Option<Change>) -> Value {
     let member = &app.member;
     let mut line = json!({"app": app.name(), "namespace": app.namespace().unwrap_or("default")});
-    let lacks = Vec::from_iter(
-        member
-            .incomplete
-            .iter()
-            .chain(rendered.iter().flat_map(|it| &it.lacks)),
-    );
+    let lacks = lacks(app, rendered);
     let error = member
         .error
         .as_ref()

@@ -3,7 +3,7 @@
 //! A grant belongs to a plugin's bytes and not to its name, so a plugin that takes
 //! another's name, or is replaced, inherits nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -19,6 +19,8 @@ pub enum Right {
 }
 
 pub type Rights = BTreeSet<Right>;
+/// For each right that a plugin lacks, how to grant it.
+pub type Withheld = BTreeMap<Right, String>;
 
 impl Right {
     pub const ALL: [Self; 6] = [
@@ -61,6 +63,13 @@ impl Grantee<'_> {
             (true, true) => format!("use the CLI, with --grant {name}={rights}"),
             (true, false) => format!("list `{}` in the operator's grants for it", right.word()),
         }
+    }
+
+    pub fn withheld(self, held: &Rights, in_operator: bool) -> Withheld {
+        let lacking = Right::ALL.into_iter().filter(|it| !held.contains(it));
+        lacking
+            .map(|it| (it, self.how_to_grant(held, it, in_operator)))
+            .collect()
     }
 
     /// The last grant that names it stands in place of its defaults.
